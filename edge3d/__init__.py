@@ -1,0 +1,27 @@
+"""Fast, exact 3D recognition networks for robots and vehicles."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from edge3d.errors import Error
+
+if TYPE_CHECKING:
+    from edge3d import nn, ops
+    from edge3d.builder import build
+    from edge3d.engine import Engine
+    from edge3d.io import read_points
+    from edge3d.native import library_path
+
+__version__ = "0.1.0"
+__all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_points"]
+
+# Loaded on first use: a robot that only runs engines should not wait for ONNX or need torch.
+_HOMES = {"Engine": "engine", "build": "builder", "library_path": "native", "read_points": "io"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"edge3d.{_HOMES[name]}"), name)
+    if name in ("nn", "ops"):
+        return import_module(f"edge3d.{name}")
+    raise AttributeError(f"module 'edge3d' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+SUFFIXES=read_points=None

@@ -1,0 +1,212 @@
+"""The compiled operator library, through its C API (plugins/hosts/c_api/edge3d_ops.h)."""
+
+import ctypes
+import functools
+import itertools
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import edge3d
+from edge3d.errors import Error
+
+Attributes = Mapping[str, int | float | Sequence[int]]
+
+_LIBRARIES = {"onnxruntime": "libedge3d_ops.so", "tensorrt": "libedge3d_tensorrt.so"}
+_REMEDIES = {
+    "onnxruntime": "Install edge3d with pip, which compiles it.",
+    "tensorrt": "It needs nvcc and NvInfer.h when edge3d is installed: put nvcc on the PATH, set "
+    "TensorRT_ROOT to a folder whose include/ holds TensorRT's headers, and reinstall edge3d.",
+}
+
+_TENSOR = struct.Struct("Pii8q")
+_MAX_RANK = 8
+_DTYPES = {1: "float32", 6: "int32", 7: "int64"}
+_TYPE_CODES = {name: code for code, name in _DTYPES.items()}
+
+
+def library_path(host: str) -> str:
+    """The plugin library that `host`, "onnxruntime" or "tensorrt", must load to run an engine."""
+    if host not in _LIBRARIES:
+        raise Error(f"there is no library for {host!r}. Choose onnxruntime or tensorrt.")
+    # An editable install keeps compiled files apart from the sources.
+    for folder in edge3d.__path__:
+        path = Path(folder, "lib", _LIBRARIES[host])
+        if path.is_file():
+            return str(path)
+    raise Error(f"edge3d's {host} library was not compiled. {_REMEDIES[host]}")
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    library = ctypes.CDLL(library_path("onnxruntime"))
+    pointer, text, integer = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
+    for name, result, arguments in [
+        ("create", text, [text, text, pointer]),
+        ("destroy", None, [pointer]),
+        ("output_count", integer, [pointer]),
+        ("infer", text, [pointer, pointer, integer, pointer, pointer]),
+        ("run_cpu", text, [pointer, pointer, integer, pointer, integer]),
+        ("run_cuda", text, [pointer, pointer, integer, pointer, pointer, pointer]),
+        ("supported_isa", text, [integer]),
+        ("active_isa", text, [pointer]),
+        ("select_isa", text, [text]),
+    ]:
+        function = getattr(library, f"edge3d_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+def _check(message: bytes | None, subject: str = "") -> None:
+    if message is not None:
+        raise Error(f"{subject}{': ' if subject else ''}{message.decode()}")
+
+
+def has_cuda() -> bool:
+    """Whether the library holds CUDA kernels. It says nothing about a GPU."""
+    return bool(_library().edge3d_has_cuda())
+
+
+def supported_isas() -> list[str]:
+    """The instruction sets that this processor runs, slowest first."""
+    names = map(_library().edge3d_supported_isa, itertools.count())
+    return [name.decode() for name in itertools.takewhile(bool, names)]
+
+
+def active_isa() -> str:
+    name = ctypes.c_char_p()
+    _check(_library().edge3d_active_isa(ctypes.byref(name)))
+    return (name.value or b"").decode()
+
+
+@contextmanager
+def forced_isa(name: str) -> Iterator[None]:
+    """Runs every CPU kernel in the process on one instruction set."""
+    before = active_isa()
+    _check(_library().edge3d_select_isa(name.encode()))
+    try:
+        yield
+    finally:
+        _library().edge3d_select_isa(before.encode())
+
+
+class Spec(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Signature(NamedTuple):
+    outputs: tuple[Spec, ...]
+    workspace_bytes: int  # On a GPU.
+
+
+def format_attributes(attributes: Attributes) -> str:
+    return " ".join(
+        f"{name}={','.join(map(str, value)) if isinstance(value, Sequence) else value}"
+        for name, value in attributes.items()
+    )
+
+
+def pack_tensors(specs: Sequence[Spec], addresses: Sequence[int]) -> bytes:
+    """An array of edge3d_tensor."""
+    return b"".join(
+        _TENSOR.pack(
+            address, _TYPE_CODES.get(dtype, 0), len(shape), *(*shape, *[0] * _MAX_RANK)[:_MAX_RANK]
+        )
+        for (dtype, shape), address in zip(specs, addresses, strict=True)
+    )
+
+
+def unpack_tensors(packed: bytes) -> tuple[Spec, ...]:
+    return tuple(
+        Spec(_DTYPES[code], tuple(shape[:rank]))
+        for _, code, rank, *shape in _TENSOR.iter_unpack(packed)
+    )
+
+
+class Kernel:
+    """One operator with its attributes. Get it from `kernel`."""
+
+    def __init__(self, name: str, attributes: str) -> None:
+        self.name = name
+        self._library = _library()
+        self._handle = ctypes.c_void_p()
+        handle = ctypes.byref(self._handle)
+        _check(self._library.edge3d_create(name.encode(), attributes.encode(), handle), name)
+        self._output_count = self._library.edge3d_output_count(self._handle)
+        self._addresses = struct.Struct(f"{self._output_count}P")
+        self._last: tuple[Sequence[Spec], Signature] | None = None
+
+    def __del__(self) -> None:
+        if handle := getattr(self, "_handle", None):
+            self._library.edge3d_destroy(handle)
+
+    def infer(self, inputs: Sequence[Spec]) -> Signature:
+        last = self._last
+        if last and last[0] == inputs:
+            return last[1]
+        outputs = ctypes.create_string_buffer(_TENSOR.size * self._output_count)
+        workspace = ctypes.c_size_t()
+        packed = pack_tensors(inputs, [0] * len(inputs))
+        message = self._library.edge3d_infer(
+            self._handle, packed, len(inputs), outputs, ctypes.byref(workspace)
+        )
+        _check(message, self.name)
+        signature = Signature(unpack_tensors(outputs.raw), workspace.value)
+        self._last = (inputs, signature)
+        return signature
+
+    def run_numpy(self, *inputs: np.ndarray, threads: int = 1) -> list[np.ndarray]:
+        arrays = [np.ascontiguousarray(array) for array in inputs]
+        specs = [Spec(_dtype_name(array.dtype), array.shape) for array in arrays]
+        outputs = [np.empty(shape, dtype) for dtype, shape in self.infer(specs).outputs]
+        self._run(
+            self._library.edge3d_run_cpu,
+            specs,
+            [array.ctypes.data for array in arrays + outputs],
+            threads,
+        )
+        return outputs
+
+    def run_torch(self, *inputs: Any) -> list[Any]:
+        """Runs where the tensors are: on torch's threads, or on its current CUDA stream."""
+        import torch
+
+        device = inputs[0].device
+        if device.type not in ("cpu", "cuda") or any(x.device != device for x in inputs):
+            raise Error(f"{self.name}: move all inputs to the CPU, or to one CUDA device.")
+        tensors = [tensor.contiguous() for tensor in inputs]
+        specs = [Spec(str(x.dtype).removeprefix("torch."), tuple(x.shape)) for x in tensors]
+        signature = self.infer(specs)
+        outputs = [
+            torch.empty(shape, dtype=getattr(torch, dtype), device=device)
+            for dtype, shape in signature.outputs
+        ]
+        addresses = [tensor.data_ptr() for tensor in tensors + outputs]
+        if device.type == "cpu":
+            self._run(self._library.edge3d_run_cpu, specs, addresses, torch.get_num_threads())
+            return outputs
+        with torch.cuda.device(device):
+            workspace = torch.empty(signature.workspace_bytes, dtype=torch.uint8, device=device)
+            stream = torch.cuda.current_stream().cuda_stream
+            self._run(self._library.edge3d_run_cuda, specs, addresses, workspace.data_ptr(), stream)
+        return outputs
+
+    def _run(self, function: Any, inputs: list[Spec], addresses: list[int], *device: int) -> None:
+        count = len(inputs)
+        tensors = pack_tensors(inputs, addresses[:count])
+        outputs = self._addresses.pack(*addresses[count:])
+        _check(function(self._handle, tensors, count, outputs, *device), self.name)
+
+
+# str(dtype) takes microseconds, which is as long as a small kernel.
+_dtype_name = functools.cache(str)
+_cached_kernel = functools.lru_cache(maxsize=256)(Kernel)
+
+
+def kernel(name: str, attributes: Attributes) -> Kernel:
+    return _cached_kernel(name, format_attributes(attributes))

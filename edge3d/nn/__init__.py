@@ -1,0 +1,25 @@
+"""Torch layers that edge3d exports to its own operators."""
+
+from edge3d.errors import import_extra
+
+import_extra("torch", "train")
+
+from edge3d.nn.binary import (  # noqa: E402
+    BinaryConv1d,
+    BinaryConv2d,
+    BinaryConv3d,
+    BinaryLayer,
+    BinaryLinear,
+    Bipolar,
+    Sign,
+)
+
+__all__ = [
+    "BinaryConv1d",
+    "BinaryConv2d",
+    "BinaryConv3d",
+    "BinaryLayer",
+    "BinaryLinear",
+    "Bipolar",
+    "Sign",
+]

@@ -1,0 +1,46 @@
+"""Sends an operator call to the kernels, to torch's tracer or to the ONNX exporter."""
+
+import os
+import sys
+from typing import Any, TypeVar
+
+import numpy as np
+
+from edge3d import native
+from edge3d.errors import Error, explained
+
+DOMAIN = "edge3d"
+OPSET = 1  # The version of edge3d's ONNX format.
+
+Array = TypeVar("Array")  # A NumPy array or a torch tensor.
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_float32(name: str, value: Any, width: int | None = 3) -> Any:
+    """Checks that `value` is [batch, count, width], and casts it."""
+    if is_tensor(value):
+        value = value.float()
+    else:
+        with explained(f"{name} must be an array of numbers"), np.errstate(over="ignore"):
+            value = np.asarray(value, np.float32)
+    if value.ndim != 3 or width not in (None, value.shape[2]):
+        raise Error(
+            f"{name} must have shape [batch, count, {width or 'width'}], not {list(value.shape)}. "
+            f"For one cloud, pass {name}[None]."
+        )
+    return value
+
+
+def call(name: str, *inputs: Any, **attributes: Any) -> list[Any]:
+    """Runs a portable operator. The outputs are of the inputs' kind."""
+    if all(map(is_tensor, inputs)):
+        from edge3d.ops import torch_ops
+
+        return torch_ops.call(name, inputs, attributes)
+    if any(map(is_tensor, inputs)):
+        raise Error("the inputs mix NumPy arrays and torch tensors. Pass one kind.")
+    return native.kernel(name, attributes).run_numpy(*inputs, threads=len(os.sched_getaffinity(0)))

@@ -1,0 +1,53 @@
+"""The operators as `torch.ops.edge3d`, which torch.compile and torch.export can trace."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from edge3d import native
+from edge3d.ops import KERNEL_SCHEMAS
+from edge3d.ops.dispatch import DOMAIN, OPSET
+from edge3d.ops.schema import Schema
+
+
+def _register(schema: Schema) -> Any:
+    def run(*inputs: torch.Tensor, **attributes: Any) -> list[torch.Tensor]:
+        return native.kernel(schema.name, attributes).run_torch(*inputs)
+
+    def trace(*inputs: torch.Tensor, **attributes: Any) -> list[torch.Tensor]:
+        specs = schema.outputs(*(x.shape for x in inputs), **attributes)
+        return [inputs[0].new_empty(shape, dtype=getattr(torch, dtype)) for dtype, shape in specs]
+
+    name = schema.name.lower()
+    torch.library.define(f"{DOMAIN}::{name}", f"({schema.signature}) -> Tensor[]")
+    torch.library.impl(f"{DOMAIN}::{name}", ["cpu", "cuda"], run)
+    torch.library.register_fake(f"{DOMAIN}::{name}", trace)
+    return getattr(torch.ops.edge3d, name).default
+
+
+_OPERATORS = {name: _register(schema) for name, schema in KERNEL_SCHEMAS.items()}
+
+
+def onnx_node(
+    name: str, inputs: Sequence[torch.Tensor], attributes: dict[str, Any], outputs: list[native.Spec]
+) -> list[torch.Tensor]:
+    """Leaves a bare edge3d node in the graph that is being exported."""
+    return list(
+        torch.onnx.ops.symbolic_multi_out(
+            f"{DOMAIN}::{name}",
+            inputs,
+            attributes,
+            dtypes=[getattr(torch, dtype) for dtype, _ in outputs],
+            shapes=[shape for _, shape in outputs],
+            version=OPSET,
+        )
+    )
+
+
+def call(name: str, inputs: Sequence[torch.Tensor], attributes: dict[str, Any]) -> list[Any]:
+    inputs = [tensor.detach() for tensor in inputs]
+    if torch.onnx.is_in_onnx_export():
+        outputs = KERNEL_SCHEMAS[name].outputs(*(x.shape for x in inputs), **attributes)
+        return onnx_node(name, inputs, attributes, outputs)
+    return _OPERATORS[name](*inputs, **attributes)

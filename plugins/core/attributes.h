@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace edge3d {
+
+enum class AttributeKind { kInt, kInts, kFloat };
+
+struct AttributeSpec {
+  const char* name;
+  AttributeKind kind;
+};
+
+// A node's attributes, whichever host read them. They come from a file, so every getter takes the
+// range that it accepts.
+class Attributes {
+ public:
+  void set_ints(const std::string& name, std::vector<int64_t> values);
+  void set_float(const std::string& name, float value);
+
+  int integer(const std::string& name, int low, int high) const;
+  int integer_or(const std::string& name, int fallback, int low, int high) const;
+  // Empty when the attribute is absent.
+  std::vector<int> integers(const std::string& name, int low, int high) const;
+  // Exactly `count` values, all `fallback` when the attribute is absent.
+  std::vector<int> integers_or(const std::string& name, size_t count, int fallback, int low,
+                               int high) const;
+  float real(const std::string& name, float low, float high) const;
+
+  const std::map<std::string, std::vector<int64_t>>& all_ints() const { return ints_; }
+  const std::map<std::string, float>& all_floats() const { return floats_; }
+
+ private:
+  std::map<std::string, std::vector<int64_t>> ints_;
+  std::map<std::string, float> floats_;
+};
+
+}  // namespace edge3d

@@ -1,0 +1,100 @@
+#include "core/operator.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+
+namespace edge3d {
+namespace {
+
+// Kernels index one batch item with 32 bits.
+constexpr double kMaxItemSize = 1 << 30;
+
+std::vector<OperatorEntry>& mutable_table() {
+  static std::vector<OperatorEntry> table;
+  return table;
+}
+
+std::string describe(DType type, std::span<const int64_t> shape) {
+  std::string text = type == DType::kFloat   ? "float32 ["
+                     : type == DType::kInt32 ? "int32 ["
+                     : type == DType::kInt64 ? "int64 ["
+                                             : "another type [";
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    text += axis ? ", " : "";
+    text += shape[axis] == kAny ? "*" : std::to_string(shape[axis]);
+  }
+  return text + "]";
+}
+
+void check_item_size(const Tensor& tensor, const char* name) {
+  double size = 1;
+  for (int axis = 1; axis < tensor.rank; ++axis) size *= double(tensor.shape[axis]);
+  require(size <= kMaxItemSize && tensor.shape[0] <= kMaxItemSize, name,
+          " is too large: the limit is 2^30 values for each batch item");
+}
+
+void check_input(const InputSpec& spec, const Tensor& tensor) {
+  require(0 <= tensor.rank && tensor.rank <= kMaxRank, spec.name, " has too many axes");
+  const std::span<const int64_t> shape(tensor.shape, tensor.rank);
+  const auto fits = [](int64_t wanted, int64_t size) {
+    return wanted == kAny ? size >= 0 : size == wanted;
+  };
+  if (tensor.type != spec.type || !std::ranges::equal(spec.shape, shape, fits)) {
+    fail(spec.name, " must be ", describe(spec.type, spec.shape), ", not ",
+         describe(tensor.type, shape));
+  }
+  check_item_size(tensor, spec.name);
+}
+
+bool is_empty(Tensors outputs) { return outputs[0].size() == 0; }
+
+}  // namespace
+
+Extent Extent::of(int input, int axis, int64_t add, int64_t divide) {
+  Extent extent(add);
+  extent.input = input;
+  extent.axis = axis;
+  extent.divide = divide;
+  return extent;
+}
+
+void Operator::infer(Tensors inputs, std::span<Tensor> outputs) const {
+  require(inputs.size() == inputs_.size() && outputs.size() == outputs_.size(), "expected ",
+          inputs_.size(), " inputs and ", outputs_.size(), " outputs, not ", inputs.size(), " and ",
+          outputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_[i], inputs[i]);
+  check(inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    Tensor& output = outputs[i];
+    output.type = outputs_[i].type;
+    output.rank = 0;
+    for (const Extent& extent : outputs_[i].shape) {
+      const int64_t base = extent.input < 0 ? 0 : inputs[extent.input].shape[extent.axis];
+      output.shape[output.rank++] = (base + extent.add) / extent.divide;
+    }
+    check_item_size(output, "the output");
+  }
+}
+
+void Operator::run(Tensors inputs, Tensors outputs, const Threads& threads) const {
+  if (!is_empty(outputs)) run_cpu(inputs, outputs, threads);
+}
+
+void Operator::run(Tensors inputs, Tensors outputs, const CudaLaunch& launch) const {
+  require(kWithCuda, "edge3d was compiled without CUDA: put nvcc on the PATH and reinstall it");
+  if (!is_empty(outputs)) run_cuda(inputs, outputs, launch);
+}
+
+const std::vector<OperatorEntry>& operator_table() { return mutable_table(); }
+
+const OperatorEntry& find_operator(std::string_view name) {
+  for (const OperatorEntry& entry : operator_table()) {
+    if (name == entry.name) return entry;
+  }
+  fail("this version of edge3d has no operator named ", name);
+}
+
+void add_operator(OperatorEntry entry) { mutable_table().push_back(std::move(entry)); }
+
+}  // namespace edge3d

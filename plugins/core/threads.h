@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/numeric.h"
+
+namespace edge3d {
+
+// The host's thread pool.
+class Threads {
+ public:
+  // Smaller tasks lose more to waking a thread than they gain.
+  static constexpr double kTaskNanoseconds = 100e3;
+
+  using Task = void (*)(void* state, size_t index);
+
+  // Calls body(i) for each i in [0, count). `nanoseconds` is a rough cost of one call.
+  template <class Body>
+  void for_each(int64_t count, double nanoseconds, const Body& body) const {
+    const auto group = int64_t(clamped(kTaskNanoseconds / nanoseconds, 1.0, double(count)));
+    auto run_group = [&](int64_t task) {
+      for (int64_t i = task * group; i < lesser(count, (task + 1) * group); ++i) body(i);
+    };
+    if (group >= count) return run_group(0);
+    run_tasks(
+        ceil_div(count, group),
+        [](void* state, size_t task) { (*static_cast<decltype(run_group)*>(state))(task); },
+        &run_group);
+  }
+
+ protected:
+  ~Threads() = default;
+
+  // Runs every task and waits for them. These tasks never throw.
+  virtual void distribute(size_t count, Task task, void* state) const = 0;
+
+ private:
+  void run_tasks(size_t count, Task task, void* state) const;
+};
+
+}  // namespace edge3d

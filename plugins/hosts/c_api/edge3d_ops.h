@@ -1,0 +1,56 @@
+/* Runs edge3d's operators on plain buffers. Python's edge3d.ops calls this through ctypes.
+ *
+ * A function that returns `const char*` gives NULL on success and otherwise a message, which stays
+ * valid until the same thread's next failure. */
+#ifndef EDGE3D_OPS_H
+#define EDGE3D_OPS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+typedef struct edge3d_operator edge3d_operator;
+
+/* Dense and row-major. `type` is numbered as in onnx.TensorProto. */
+typedef struct {
+  void* data;
+  int32_t type;
+  int32_t rank;
+  int64_t shape[8];
+} edge3d_tensor;
+
+/* `attributes` is like "size=32 cell=0.25 pads=1,1". Any number of threads may share the result. */
+const char* edge3d_create(const char* name, const char* attributes, edge3d_operator** created);
+void edge3d_destroy(edge3d_operator* op);
+int edge3d_output_count(const edge3d_operator* op);
+
+/* Checks the inputs, and gives the outputs' types and shapes and the CUDA workspace's size. */
+const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
+                         edge3d_tensor* outputs, size_t* workspace_bytes);
+
+/* `outputs` are buffers of the sizes that edge3d_infer gave for these inputs. */
+const char* edge3d_run_cpu(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
+                           void* const* outputs, int threads);
+const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
+                            void* const* outputs, void* workspace, void* stream);
+
+int edge3d_has_cuda(void);
+
+/* The instruction sets that this processor runs, slowest first. NULL past the last. */
+const char* edge3d_supported_isa(int index);
+const char* edge3d_active_isa(const char** name);
+/* For the whole process. */
+const char* edge3d_select_isa(const char* name);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

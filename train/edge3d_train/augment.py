@@ -1,0 +1,36 @@
+"""Random changes to a training cloud."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Shares are of the clouds in an epoch. Lengths are in the data's units."""
+
+    mirror: str = ""  # The axes to mirror at random, such as "xy".
+    turns: int = 1  # Headings about z to choose from, evenly spaced.
+    stretch: float = 0.0  # Each axis is scaled by up to 1 + stretch, or down as far.
+    stretch_share: float = 1.0
+    jitter: float = 0.0  # Standard deviation of each coordinate's noise.
+    # 1024 points fill only a third of the cells that a mesh does, so a network that is to take
+    # either must see both.
+    thin_share: float = 0.0
+    thin_to: float = 0.2  # The smallest part of its points that a thinned cloud keeps.
+
+    def __call__(self, cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if rng.random() < self.thin_share:
+            kept = rng.random(len(cloud)) < self.thin_to ** rng.random()
+            cloud = cloud[kept] if kept.any() else cloud
+        scales = np.array([rng.choice([-1.0, 1.0]) if axis in self.mirror else 1 for axis in "xyz"])
+        if rng.random() < self.stretch_share:
+            scales = scales * (1 + self.stretch) ** rng.uniform(-1, 1, 3)
+        angle = 2 * np.pi * rng.integers(self.turns) / self.turns
+        # Rounding makes quarter turns exact, so that they map a grid's cells onto cells.
+        cos, sin = np.round([np.cos(angle), np.sin(angle)], 12)
+        turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+        cloud = cloud @ (scales[:, None] * turn).astype(np.float32)
+        if self.jitter:
+            cloud += self.jitter * rng.standard_normal(cloud.shape, np.float32)
+        return cloud

@@ -1,0 +1,22 @@
+"""Labelled clouds from the published data sets, their packs, or a folder for each class."""
+
+from pathlib import Path
+
+from edge3d.errors import Error
+from edge3d.files import StrPath
+from edge3d_train.data import folders, packs, sydney
+from edge3d_train.data.dataset import Dataset, pad_clouds
+
+__all__ = ["Dataset", "load", "pad_clouds"]
+
+
+def load(path: StrPath) -> Dataset:
+    """Reads a data set in any known layout. A folder is read once, and then from a cache."""
+    path = Path(path)
+    if path.is_file():
+        return packs.read(path)
+    if not path.is_dir():
+        raise Error(f"there is no data at {path}. Give a .npz pack or a data set's folder.")
+    if sydney.is_layout(path):
+        return sydney.read(path)
+    return folders.read(path)

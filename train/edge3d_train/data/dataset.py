@@ -1,0 +1,68 @@
+"""A data set in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edge3d.errors import Error
+
+
+@dataclass(frozen=True)
+class Dataset:
+    clouds: Sequence[np.ndarray]  # Each float32 [N, 3], z up.
+    labels: np.ndarray  # Indices into class_names.
+    class_names: list[str]
+    splits: np.ndarray  # "train" or "test", or "fold0" to "fold3" in a cross-validated set.
+
+    def __len__(self) -> int:
+        return len(self.clouds)
+
+    def subset(self, rows: np.ndarray) -> "Dataset":
+        rows = np.arange(len(self))[rows]
+        clouds = [self.clouds[row] for row in rows]
+        return replace(self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows])
+
+    @property
+    def has_folds(self) -> bool:
+        return bool(np.char.startswith(self.splits, "fold").any())
+
+    def training_part(self, fold: int | None = None) -> "Dataset":
+        """Everything but the test split, or but `fold`."""
+        part = self.subset(~self._is_test(fold))
+        if not len(part):
+            raise Error("the data has no training split. Add files under <class>/train.")
+        return part
+
+    def test_part(self, fold: int | None = None) -> "Dataset":
+        """The test split or `fold`. A folder that has no splits is all for testing."""
+        if self.has_folds and fold is None:
+            raise Error("this data set is split into folds. Name the held-out one with --fold.")
+        part = self.subset(self._is_test(fold) | (self.splits == ""))
+        if not len(part):
+            raise Error("the data has no test split. Add files under <class>/test.")
+        return part
+
+    def _is_test(self, fold: int | None) -> np.ndarray:
+        if fold is None:
+            return self.splits == "test"
+        if f"fold{fold}" not in self.splits:
+            raise Error(f"the data has no fold {fold}. Leave --fold out, or name one that it has.")
+        return self.splits == f"fold{fold}"
+
+    def split_validation(self, share: float) -> tuple["Dataset", "Dataset"]:
+        """Holds out a share of each class: the same shapes in every run, whatever its seed."""
+        rng = np.random.default_rng(0)
+        held = np.zeros(len(self), bool)
+        for label in np.unique(self.labels):
+            rows = rng.permutation(np.flatnonzero(self.labels == label))
+            held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
+        return self.subset(~held), self.subset(held)
+
+
+def pad_clouds(clouds: Sequence[np.ndarray]) -> np.ndarray:
+    """One float32 batch [B, N, 3], filled up with absent points."""
+    batch = np.full((len(clouds), max(map(len, clouds)), 3), np.nan, np.float32)
+    for row, cloud in zip(batch, clouds, strict=True):
+        row[: len(cloud)] = cloud
+    return batch

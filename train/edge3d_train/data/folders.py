@@ -1,0 +1,73 @@
+"""A folder for each class, with or without train/ and test/ inside: ModelNet's layout, or yours."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import edge3d
+from edge3d.errors import Error
+from edge3d.files import cache_folder
+from edge3d.io import SUFFIXES, read_points
+from edge3d.terminal import track
+from edge3d_train.data import packs
+from edge3d_train.data.dataset import Dataset
+
+_SPLITS = ("train", "test")
+
+
+class _Entry(NamedTuple):
+    path: Path
+    class_name: str
+    split: str
+
+
+def read(root: Path) -> Dataset:
+    entries = _list_files(root)
+    cached = cache_folder() / "data" / f"{_fingerprint(entries)}.npz"
+    if cached.is_file():
+        return packs.read(cached)
+    class_names = sorted({entry.class_name for entry in entries})
+    dataset = Dataset(
+        [_centred(read_points(entry.path)) for entry in track(entries, f"Reading {root.name}")],
+        np.array([class_names.index(entry.class_name) for entry in entries]),
+        class_names,
+        np.array([entry.split for entry in entries]),
+    )
+    packs.write(cached, dataset)
+    return dataset
+
+
+def _list_files(root: Path) -> list[_Entry]:
+    """Takes <class>/<file>, <class>/<split>/<file> and <split>/<class>/<file>."""
+    entries = []
+    for path in sorted(path for depth in ("*/*", "*/*/*") for path in root.glob(depth)):
+        parts = path.relative_to(root).parts
+        if path.suffix.lower() not in SUFFIXES or any(p.startswith((".", "__")) for p in parts):
+            continue
+        splits = [part.lower() for part in parts[:-1] if part.lower() in _SPLITS]
+        classes = [part for part in parts[:-1] if part.lower() not in _SPLITS]
+        if len(classes) != 1:
+            raise Error(
+                f"cannot tell the class and split of {path}. Put each file in <class>/, "
+                "<class>/train/ or <class>/test/."
+            )
+        entries.append(_Entry(path, classes[0], splits[0] if splits else ""))
+    if not entries:
+        raise Error(f"{root} holds no clouds. It needs a folder of files for each class.")
+    if len({bool(entry.split) for entry in entries}) > 1:
+        loose = next(entry.path for entry in entries if not entry.split)
+        raise Error(f"{loose} is in no split, though other files are. Move it to train/ or test/.")
+    return entries
+
+
+def _fingerprint(entries: list[_Entry]) -> str:
+    stats = [(entry, entry.path.stat()) for entry in entries]
+    listing = [(str(e.path.resolve()), *e[1:], s.st_size, s.st_mtime_ns) for e, s in stats]
+    return hashlib.sha256(repr((edge3d.__version__, listing)).encode()).hexdigest()[:32]
+
+
+def _centred(cloud: np.ndarray) -> np.ndarray:
+    """Map coordinates would lose centimetres in float32."""
+    return (cloud - (cloud.min(0) + cloud.max(0)) / 2).astype(np.float32)

@@ -1,0 +1,221 @@
+"""The training loop."""
+
+import ctypes
+import hashlib
+import itertools
+import json
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edge3d.errors import Error
+from edge3d.nn import BinaryLayer
+from edge3d.terminal import note, track
+from edge3d_train.checkpoint import BEST, LAST, Checkpoint
+from edge3d_train.data import Dataset, pad_clouds
+from edge3d_train.losses import training_loss
+from edge3d_train.models import Recognizer
+from edge3d_train.recipe import OptimizerSettings, Recipe
+
+_STATISTICS_BATCHES = 32
+_WARM_UP = 0.02  # Of a cosine schedule.
+
+
+def train(
+    recipe: Recipe,
+    dataset: Dataset,
+    run_folder: Path,
+    fold: int | None = None,
+    teacher: Checkpoint | None = None,
+) -> Checkpoint:
+    """Trains, or resumes the run in `run_folder`, and returns the checkpoint that validated best.
+
+    The test split, or `fold`, is dropped before anything else sees the data.
+    """
+    _keep_freed_memory()
+    return _Run(recipe, dataset.training_part(fold), run_folder, teacher).finish()
+
+
+def learning_rate(settings: OptimizerSettings, progress: float) -> float:
+    """`progress` runs from 0 to 1 over the whole run."""
+    if settings.schedule == "exponential":
+        return settings.rate * (settings.final_rate / settings.rate) ** progress
+    left = min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
+    return settings.final_rate + (settings.rate - settings.final_rate) * left
+
+
+class _Run:
+    def __init__(
+        self, recipe: Recipe, dataset: Dataset, folder: Path, teacher: Checkpoint | None
+    ) -> None:
+        self.recipe, self.folder = recipe, folder
+        self.training, self.validation = dataset.split_validation(recipe.validation)
+        if len(self.training) < 2 or len(dataset.class_names) < 2:
+            raise Error("training needs at least two classes, and a cloud of each. Add data.")
+        if teacher and teacher.labels != dataset.class_names:
+            raise Error("the teacher knows other classes. Train it on this data first.")
+        self.inputs = {"data": _fingerprint(dataset), "teacher": teacher is not None}
+
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        torch.manual_seed(recipe.seed)
+        self.model = self._placed(Recognizer(recipe.model, len(dataset.class_names)))
+        self.teacher = self._placed(teacher.model()) if teacher else None
+        self.optimizer = _optimizer(recipe.optimizer, self.model)
+        self.epoch = 0
+        self.best_score: float | None = None
+        if (folder / LAST).exists():
+            self._resume(Checkpoint.load(folder / LAST))
+        elif (folder / BEST).exists():
+            raise Error(f"{folder} holds a model from another run. Choose another folder.")
+
+    def finish(self) -> Checkpoint:
+        epochs = self.recipe.epochs
+        if self.epoch == 0:
+            self._save(LAST)
+        while self.epoch < epochs:
+            started = time.perf_counter()
+            record = {"loss": self._train_epoch()}
+            self.epoch += 1
+            # Late epochs are the candidates. The early ones are checked only to show progress.
+            if self.epoch > 0.9 * epochs or self.epoch % math.ceil(epochs / 10) == 0:
+                record |= self._validate()
+            self._save(LAST)
+            self._log(record | {"seconds": time.perf_counter() - started})
+        return Checkpoint.load(self.folder / BEST)
+
+    def _placed(self, model: Recognizer) -> Recognizer:
+        model.to(self.device)
+        return torch.nn.utils.convert_conv3d_weight_memory_format(model, torch.channels_last_3d)
+
+    def _resume(self, last: Checkpoint) -> None:
+        if (last.recipe, last.inputs) != (self.recipe, self.inputs) or last.optimizer is None:
+            raise Error(
+                f"{self.folder} holds a run with another recipe, data set or teacher. "
+                "Choose another folder, or give the same ones to resume it."
+            )
+        self.model.load_state_dict(last.weights)
+        self.optimizer.load_state_dict(last.optimizer)
+        self.epoch, self.best_score = last.epoch, last.validation_score
+        note(f"Resuming after epoch {self.epoch}.")
+
+    def _autocast(self) -> torch.autocast:
+        """bfloat16, where the hardware has it. Emulating it is slower than float32."""
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = torch.cpu._is_avx512_bf16_supported()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+
+    def _batch_size(self) -> int:
+        return min(self.recipe.batch_size, len(self.training))
+
+    def _training_batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        # Seeding each epoch afresh makes a resumed run equal an unbroken one.
+        rng = np.random.default_rng([self.recipe.seed, self.epoch])
+        torch.manual_seed(int(rng.integers(2**63)))
+        order, size = rng.permutation(len(self.training)), self._batch_size()
+        for rows in order[: len(order) // size * size].reshape(-1, size):
+            clouds = [self.recipe.augment(self.training.clouds[row], rng) for row in rows]
+            yield self._tensor(pad_clouds(clouds)), self._tensor(self.training.labels[rows])
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def _train_epoch(self) -> float:
+        self.model.train()
+        steps = len(self.training) // self._batch_size()
+        title = f"Epoch {self.epoch + 1}/{self.recipe.epochs}"
+        total = torch.zeros((), device=self.device)
+        for step, batch in enumerate(track(self._training_batches(), title, steps)):
+            progress = (self.epoch + (step + 0.5) / steps) / self.recipe.epochs
+            for group in self.optimizer.param_groups:
+                group["lr"] = learning_rate(self.recipe.optimizer, progress)
+            total += self._step(*batch)
+        if not total.isfinite():
+            raise Error("the loss is no longer finite. Lower optimizer.rate and train again.")
+        return total.item() / steps
+
+    def _step(self, points: Tensor, labels: Tensor) -> Tensor:
+        with self._autocast():
+            scores = self.model(points).float()
+            with torch.no_grad():
+                taught = self.teacher(points).float() if self.teacher else None
+        loss = training_loss(self.recipe.loss, self.model, scores, labels, taught)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        for layer in self.model.modules():
+            if isinstance(layer, BinaryLayer):
+                layer.weight.data.clamp_(-1, 1)  # Beyond this a weight gets no gradient again.
+        return loss.detach()
+
+    @torch.no_grad()
+    def _validate(self) -> dict[str, float]:
+        """Saves the model if it is the best so far. With no validation data, the latest is."""
+        # Running statistics lag behind binary weights as they flip, by enough to halve accuracy.
+        batches = itertools.islice(self._training_batches(), _STATISTICS_BATCHES)
+        torch.optim.swa_utils.update_bn(batches, self.model)
+        if not len(self.validation):
+            self._save(BEST)
+            return {}
+        self.model.eval()
+        clouds, size = self.validation.clouds, self.recipe.batch_size
+        scores = [
+            self.model(self._tensor(pad_clouds(clouds[start : start + size])))
+            for start in range(0, len(clouds), size)
+        ]
+        score = float(np.mean(torch.cat(scores).argmax(1).cpu().numpy() == self.validation.labels))
+        if self.best_score is None or score >= self.best_score:
+            self.best_score = score
+            self._save(BEST)
+        return {"validation": score}
+
+    def _save(self, name: str) -> None:
+        Checkpoint(
+            self.recipe,
+            self.training.class_names,
+            self.model.state_dict(),
+            self.epoch,
+            self.best_score,
+            self.inputs,
+            self.optimizer.state_dict() if name == LAST else None,
+        ).save(self.folder / name)
+
+    def _log(self, record: dict[str, Any]) -> None:
+        figures = "  ".join(f"{name} {value:.4g}" for name, value in record.items())
+        note(f"Epoch {self.epoch}/{self.recipe.epochs}  {figures}")
+        with (self.folder / "log.jsonl").open("a") as log:
+            print(json.dumps({"epoch": self.epoch} | record), file=log)
+
+
+def _optimizer(settings: OptimizerSettings, model: torch.nn.Module) -> torch.optim.Optimizer:
+    groups = [
+        {
+            "params": [p for p in model.parameters() if (p.ndim > 1) == is_weight],
+            "weight_decay": settings.weight_decay if is_weight else 0.0,
+        }
+        for is_weight in (True, False)
+    ]
+    if settings.method == "nesterov":
+        return torch.optim.SGD(groups, settings.rate, momentum=0.9, nesterov=True)
+    return torch.optim.AdamW(groups, settings.rate, fused=True)
+
+
+def _fingerprint(dataset: Dataset) -> str:
+    sizes = np.array([len(cloud) for cloud in dataset.clouds])
+    names = repr(dataset.class_names).encode()
+    return hashlib.sha256(sizes.tobytes() + dataset.labels.tobytes() + names).hexdigest()[:16]
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large activation back to the kernel, which costs a quarter of a CPU step."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_threshold, 2**30)
