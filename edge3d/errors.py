@@ -18,7 +18,10 @@ def explained(problem: str, remedy: str = "") -> Iterator[None]:
     except Error:
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        root: BaseException = error
+        while root.__cause__:
+            root = root.__cause__
+        cause = getattr(root, "strerror", None) or str(root).strip() or type(root).__name__
         cause = cause.splitlines()[0].rstrip(".")
         raise Error(f"{problem}: {cause}. {remedy}".rstrip()) from error
 

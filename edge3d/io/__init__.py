@@ -1,1 +1,76 @@
-SUFFIXES=read_points=None
+"""Point clouds and meshes, from the files that users have."""
+
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from edge3d.errors import Error, explained
+from edge3d.files import StrPath
+from edge3d.io.geometry import MAX_FILE_BYTES, Geometry, check_count
+
+MESH_SAMPLES = 8192
+
+# The module of this package that reads each suffix.
+_READERS = {
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".xyz", ".pts", ".asc"), "text"),
+    **dict.fromkeys((".obj", ".stl"), "meshes"),
+    **dict.fromkeys((".las", ".laz"), "las"),
+    **dict.fromkeys((".bag", ".db3", ".mcap"), "ros"),
+    ".npy": "npy",
+    ".off": "off",
+    ".ply": "ply",
+    ".pcd": "pcd",
+    ".bin": "raw_scans",
+    ".binvox": "binvox",
+}
+SUFFIXES = frozenset(_READERS)
+
+
+def read_points(
+    path: StrPath, *, samples: int = MESH_SAMPLES, layout: str | None = None, topic: str | None = None
+) -> np.ndarray:
+    """The file's finite points, float64 [N, 3], in its own units.
+
+    Args:
+        samples: how many points to spread over a mesh, by area.
+        layout: of a .bin file whose contents leave it in doubt: "kitti", "nuscenes" or "sydney".
+        topic: of a bag that has several PointCloud2 topics. The first message is read.
+    """
+    geometry = read_geometry(path, layout=layout, topic=topic)
+    if geometry.triangles is not None and geometry.areas().any():
+        return geometry.sample_surface(samples)
+    with np.errstate(invalid="ignore"):  # Some sensors write signalling NaNs.
+        points = np.array(geometry.vertices, np.float64)
+    finite = np.isfinite(points)
+    if not finite.all():
+        points = points[finite[:, 0] & finite[:, 1] & finite[:, 2]]
+    if not len(points):
+        raise Error(f"{path} has no finite point. Check how it was recorded or saved.")
+    return points
+
+
+def read_geometry(path: StrPath, *, layout: str | None = None, topic: str | None = None) -> Geometry:
+    """The vertices and triangles as they are stored."""
+    file = Path(path)
+    with explained(f"cannot read {path}", "Check the path."):
+        size = file.stat().st_size
+    reader = "ros" if (file / "metadata.yaml").is_file() else _READERS.get(file.suffix.lower())
+    if reader is None or not (file.is_file() or reader == "ros"):
+        raise Error(f"{path} is not a cloud or a mesh. edge3d reads {' '.join(sorted(SUFFIXES))}.")
+    if not size and file.is_file():
+        raise Error(f"{path} is empty. Save or copy it again.")
+    if size > MAX_FILE_BYTES and reader != "ros":  # A bag is read a message at a time.
+        raise Error(f"{path} is larger than the limit of 2 GiB. Split it into tiles.")
+
+    options = {"raw_scans": {"layout": layout}, "ros": {"topic": topic}}.get(reader, {})
+    with explained(f"cannot read {path}", "Check that it is whole and has the right suffix."):
+        geometry: Geometry = import_module(f"edge3d.io.{reader}").read(file, **options)
+        check_count(len(geometry.vertices))
+    return geometry
+
+
+def without_missing_returns(points: np.ndarray) -> np.ndarray:
+    """Some sensors write (0, 0, 0) for a ray that hit nothing. One such point alone is real."""
+    missing = (points[:, 0] == 0) & (points[:, 1] == 0) & (points[:, 2] == 0)
+    return points[~missing] if 1 < np.count_nonzero(missing) < len(points) else points

@@ -1,0 +1,9 @@
+"""Torch models to edge3d's portable ONNX."""
+
+from edge3d.errors import import_extra
+
+import_extra("torch", "train")
+
+from edge3d_export.exporter import export  # noqa: E402
+
+__all__ = ["export"]

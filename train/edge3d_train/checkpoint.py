@@ -31,10 +31,14 @@ class Checkpoint:
         with replacing(path) as file:
             torch.save({"edge3d_checkpoint": FORMAT_VERSION, **contents}, file)
 
+    @staticmethod
+    def locate(path: StrPath) -> Path:
+        """A run's folder stands for its best checkpoint."""
+        return Path(path, BEST) if Path(path).is_dir() else Path(path)
+
     @classmethod
     def load(cls, path: StrPath) -> "Checkpoint":
-        """Reads a checkpoint, or the best one in a run's folder."""
-        path = Path(path, BEST) if Path(path).is_dir() else Path(path)
+        path = cls.locate(path)
         if not path.is_file():
             raise Error(f"there is no checkpoint at {path}. `edge3d train` writes one.")
         try:

@@ -14,11 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from edge3d.clouds import pad_clouds
 from edge3d.errors import Error
 from edge3d.nn import BinaryLayer
 from edge3d.terminal import note, track
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint
-from edge3d_train.data import Dataset, pad_clouds
+from edge3d_train.data import Dataset
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.recipe import OptimizerSettings, Recipe

@@ -5,9 +5,9 @@ from pathlib import Path
 from edge3d.errors import Error
 from edge3d.files import StrPath
 from edge3d_train.data import folders, packs, sydney
-from edge3d_train.data.dataset import Dataset, pad_clouds
+from edge3d_train.data.dataset import Dataset
 
-__all__ = ["Dataset", "load", "pad_clouds"]
+__all__ = ["Dataset", "load"]
 
 
 def load(path: StrPath) -> Dataset:

@@ -58,11 +58,3 @@ class Dataset:
             rows = rng.permutation(np.flatnonzero(self.labels == label))
             held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
         return self.subset(~held), self.subset(held)
-
-
-def pad_clouds(clouds: Sequence[np.ndarray]) -> np.ndarray:
-    """One float32 batch [B, N, 3], filled up with absent points."""
-    batch = np.full((len(clouds), max(map(len, clouds)), 3), np.nan, np.float32)
-    for row, cloud in zip(batch, clouds, strict=True):
-        row[: len(cloud)] = cloud
-    return batch

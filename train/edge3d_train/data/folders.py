@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 import edge3d
+from edge3d.clouds import recentred
 from edge3d.errors import Error
 from edge3d.files import cache_folder
-from edge3d.io import SUFFIXES, read_points
+from edge3d.io import SUFFIXES, read_points, without_missing_returns
 from edge3d.terminal import track
 from edge3d_train.data import packs
 from edge3d_train.data.dataset import Dataset
@@ -30,13 +31,17 @@ def read(root: Path) -> Dataset:
         return packs.read(cached)
     class_names = sorted({entry.class_name for entry in entries})
     dataset = Dataset(
-        [_centred(read_points(entry.path)) for entry in track(entries, f"Reading {root.name}")],
+        [_read_cloud(entry.path) for entry in track(entries, f"Reading {root.name}")],
         np.array([class_names.index(entry.class_name) for entry in entries]),
         class_names,
         np.array([entry.split for entry in entries]),
     )
     packs.write(cached, dataset)
     return dataset
+
+
+def _read_cloud(path: Path) -> np.ndarray:
+    return recentred(without_missing_returns(read_points(path))).astype(np.float32)
 
 
 def _list_files(root: Path) -> list[_Entry]:
@@ -66,8 +71,3 @@ def _fingerprint(entries: list[_Entry]) -> str:
     stats = [(entry, entry.path.stat()) for entry in entries]
     listing = [(str(e.path.resolve()), *e[1:], s.st_size, s.st_mtime_ns) for e, s in stats]
     return hashlib.sha256(repr((edge3d.__version__, listing)).encode()).hexdigest()[:32]
-
-
-def _centred(cloud: np.ndarray) -> np.ndarray:
-    """Map coordinates would lose centimetres in float32."""
-    return (cloud - (cloud.min(0) + cloud.max(0)) / 2).astype(np.float32)

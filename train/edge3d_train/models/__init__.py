@@ -24,8 +24,9 @@ class Recognizer(nn.Module):
     def __init__(self, settings: ModelSettings, classes: int) -> None:
         super().__init__()
         self.cell = settings.cell
+        self.output_names = ["scores"]
         self.network = create(settings.network, classes, settings.binary, settings.scale)
 
     def forward(self, points: Tensor) -> Tensor:
         grid = ops.voxelize(points, voxel.GRID_SIZE, self.cell)
-        return self.network(grid.to(next(self.parameters()).dtype))
+        return self.network(grid.to(points.dtype))

@@ -1,0 +1,28 @@
+"""The back ends. Each builds a lowered graph into a plan and runs it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from edge3d.errors import Error
+
+if TYPE_CHECKING:
+    from edge3d.backends.base import Backend
+
+# In the order that "auto" tries them.
+NAMES = ("onnxruntime",)
+
+
+def named(name: str) -> "Backend":
+    if name not in NAMES:
+        raise Error(f"there is no back end {name!r}. Choose auto or one of: {', '.join(NAMES)}.")
+    return import_module(f"edge3d.backends.{name.replace('-', '_')}").BACKEND
+
+
+def choose(name: str) -> "Backend":
+    """The first back end that works here, for "auto". One asked for by name never falls back."""
+    if name == "auto":
+        return next(backend for backend in map(named, NAMES) if not backend.obstacle_to_auto())
+    backend = named(name)
+    if obstacle := backend.obstacle():
+        raise Error(f"the {name} back end cannot run here: {obstacle}")
+    return backend

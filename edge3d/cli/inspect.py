@@ -1,0 +1,59 @@
+"""edge3d inspect"""
+
+from argparse import Namespace
+from typing import Any
+
+from edge3d import backends, pretrained
+from edge3d.cli.output import print_json, print_layers
+from edge3d.errors import explained
+from edge3d.files import read_bytes
+from edge3d.manifest import Manifest
+from edge3d.terminal import format_bytes, say
+
+
+def main(arguments: Namespace) -> None:
+    path, _ = pretrained.resolve(arguments.path)
+    data = read_bytes(path)
+    if Manifest.is_in(data) or path.suffix == ".plan":
+        manifest = Manifest.find(data, str(path))
+        backends.named(manifest.backend).check_whole(data, path)
+        report = {"kind": "engine", "file_bytes": len(data)} | vars(manifest)
+    else:
+        report = {"kind": "model", "file_bytes": len(data)} | _describe_model(arguments.path)
+    if arguments.json:
+        print_json(report)
+        return
+    layers = report.pop("layers", [])
+    for key, value in report.items():
+        if value is not None:
+            say(f"{key.removesuffix('_bytes').replace('_', ' '):16} {_as_text(key, value)}")
+    if layers:
+        say("\nWith --int1:" if any(layer.is_packed for layer in layers) else "")
+        print_layers(layers)
+
+
+def _describe_model(path: str) -> dict[str, Any]:
+    from edge3d import graph_facts
+    from edge3d.lowering import list_layers, prepared
+    from edge3d.model_file import ModelFile
+
+    file = ModelFile.open(path)
+    with explained(f"cannot read {path}", "Check that it is a valid ONNX model."):
+        model = prepared(file.proto)
+        return {
+            "inputs": graph_facts.input_ports(model.graph),
+            "outputs": graph_facts.output_ports(model.graph),
+            "labels": file.labels,
+            "opsets": {entry.domain or "onnx": entry.version for entry in file.proto.opset_import},
+            "nodes": len(file.proto.graph.node),
+            "weight_bytes": graph_facts.weight_bytes(model.graph),
+            "layers": list_layers(model, int1=True),
+        }
+
+
+def _as_text(key: str, value: Any) -> str:
+    if key.endswith("_bytes"):
+        return format_bytes(value)
+    if isinstance(value, dict):
+        value = [f"{name} {item}" for name, item in value.items()]
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(getattr(value, "path", value))

@@ -1,0 +1,32 @@
+"""Preparing clouds for a network."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+
+def pad_clouds(clouds: Sequence[np.ndarray]) -> np.ndarray:
+    """One float32 batch [B, N, 3], filled up with absent points."""
+    batch = np.full((len(clouds), max(map(len, clouds)), 3), np.nan, np.float32)
+    for row, cloud in zip(batch, clouds, strict=True):
+        row[: len(cloud)] = cloud
+    return batch
+
+
+def recentred(clouds: np.ndarray) -> np.ndarray:
+    """Moves each cloud of [..., N, 3] that lies far from the origin onto it, in float64.
+
+    Float32 would move points in map coordinates by up to 25 cm. A cloud near the origin loses
+    nothing that matters and stays put, so it gives the same result in either type.
+    """
+    # NumPy reduces a long last axis far faster than a short one.
+    planes = np.ascontiguousarray(np.swapaxes(clouds, -1, -2), np.float64)
+    low, high = planes.min(-1, keepdims=True), planes.max(-1, keepdims=True)
+    if not (np.isfinite(low).all() and np.isfinite(high).all()):
+        present = np.isfinite(planes).all(-2, keepdims=True)
+        low = planes.min(-1, keepdims=True, where=present, initial=np.inf)
+        high = planes.max(-1, keepdims=True, where=present, initial=-np.inf)
+    with np.errstate(invalid="ignore"):
+        centre, size = (low + high) / 2, (high - low).max(-2, keepdims=True)
+        is_far = np.abs(centre).max(-2, keepdims=True) > 4 * size
+    return np.swapaxes(planes - np.where(is_far, centre, 0), -1, -2) if is_far.any() else clouds

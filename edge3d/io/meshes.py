@@ -1,0 +1,27 @@
+"""OBJ and STL, through trimesh."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from edge3d.io.geometry import Geometry, from_polygons
+
+
+def read(path: Path) -> Geometry:
+    kind = path.suffix.lower().lstrip(".")
+    data = path.read_bytes()
+    is_binary = kind == "stl" and len(data) == 84 + 50 * int.from_bytes(data[80:84], "little")
+    if not is_binary:
+        data = data.decode("utf-8-sig", errors="replace").encode()
+        if kind == "stl" and b"endsolid" not in data[-1024:].lower():
+            raise ValueError("it is cut short")
+    scene = trimesh.load_scene(io.BytesIO(data), kind, process=False, skip_materials=True)
+    parts = list(scene.geometry.values())
+    if not parts:
+        raise ValueError("it has no vertices")
+    starts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])])
+    faces = [p.faces + start for p, start in zip(parts, starts, strict=True) if hasattr(p, "faces")]
+    vertices = np.concatenate([part.vertices for part in parts])
+    return from_polygons(vertices, np.concatenate(faces) if faces else [])

@@ -1,0 +1,111 @@
+"""From a portable model to the graph that a back end builds. It is the same for all of them."""
+
+from dataclasses import dataclass
+
+import onnx
+import onnx_ir as ir
+
+from edge3d.errors import Error
+from edge3d.model_file import ONNX_OPSET
+from edge3d.ops.dispatch import DOMAIN
+from edge3d.passes.binary_layers import BinaryLayer, binary_layers, largest_sum
+from edge3d.passes.channelwise import sign_source
+from edge3d.passes.float_layers import FloatLayer
+from edge3d.passes.float_twin import float_twin
+from edge3d.passes.fold_affine import fold_affine
+from edge3d.passes.fold_thresholds import fold_thresholds
+from edge3d.passes.graph import nodes, producer, rank
+from edge3d.passes.half_precision import half_precision
+from edge3d.passes.pack_layers import pack_layers, why_not_packed
+from edge3d.passes.sign_paths import find_tip, trace
+from edge3d.passes.simplify import simplify
+from edge3d.passes.simulate_layers import simulate_layers
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    weight_shape: list[int]
+    is_packed: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Lowered:
+    model: ir.Model
+    layers: list[Layer]
+    has_exact_signs: bool
+
+
+def lower(source: onnx.ModelProto, *, int1: bool = False, fp16: bool = False) -> Lowered:
+    model = prepared(source)
+    layers = list_layers(model, int1)
+    if int1 and not any(layer.is_packed for layer in layers):
+        reasons = [f"{layer.name}: {layer.reason}. " for layer in layers if layer.reason != _REAL]
+        raise Error(
+            f"--int1 found no binary layer to pack. {''.join(reasons[:3])}It never binarises "
+            "trained float weights, which would ruin their accuracy. Train a binary network (a "
+            "`*-binary-*` recipe, or edge3d.nn.binarize on your own), or build without --int1."
+        )
+    is_exact = has_exact_signs(model)
+    _finish(model, int1, fp16)
+    return Lowered(model, layers, is_exact)
+
+
+def lower_baseline(source: onnx.ModelProto, *, fp16: bool = False) -> Lowered:
+    """The float network that a binary model is timed against."""
+    model = prepared(source)
+    float_twin(model)
+    layers = list_layers(model, int1=False)
+    _finish(model, int1=False, fp16=fp16)
+    return Lowered(model, layers, has_exact_signs=True)
+
+
+def prepared(source: onnx.ModelProto) -> ir.Model:
+    opset = next(entry.version for entry in source.opset_import if entry.domain in ("", "ai.onnx"))
+    if opset < ONNX_OPSET:
+        source = onnx.version_converter.convert_version(source, ONNX_OPSET)
+    copy = onnx.ModelProto()  # The IR edits its tensors' protos in place.
+    copy.CopyFrom(source)
+    model = ir.from_proto(copy)
+    simplify(model)
+    fold_thresholds(model)
+    return model
+
+
+def _finish(model: ir.Model, int1: bool, fp16: bool) -> None:
+    fold_affine(model)
+    if int1:
+        pack_layers(model)
+    simulate_layers(model)
+    if fp16:
+        half_precision(model)
+
+
+_REAL = "its weights are real numbers"
+
+
+def list_layers(model: ir.Model, int1: bool) -> list[Layer]:
+    layers = []
+    for node in model.graph:
+        if binary := BinaryLayer.making(node.outputs[0]):
+            obstacle = why_not_packed(binary) if int1 else "--int1 was not given"
+            reason = obstacle or "its inputs and weights are signs"
+            layers.append(Layer(node.name or "", binary.weight_shape, not obstacle, reason))
+        elif real := FloatLayer.of(node):
+            layers.append(Layer(node.name or "", list(real.weights.shape), False, _REAL))
+    return layers
+
+
+def has_exact_signs(model: ir.Model) -> bool:
+    inputs = [(layer.input, layer.axis) for layer in binary_layers(model)]
+    for where in nodes(model, "Where"):
+        if (x := sign_source(where.outputs[0])) is not None and rank(x) > 1:
+            inputs.append((x, 1))
+    for value, axis in inputs:
+        found = find_tip(value, axis, may_flatten=True)
+        source = trace(found.tip, found.axis, private=False).source
+        is_grid = producer(source, "Voxelize", domain=DOMAIN)
+        if not (source.is_graph_input() or is_grid or largest_sum(source)):
+            return False
+    return True

@@ -1,0 +1,73 @@
+"""model.onnx: the portable format, which any ONNX Runtime runs without edge3d's library."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from edge3d import pretrained
+from edge3d.errors import Error, explained
+from edge3d.files import StrPath, read_bytes
+from edge3d.manifest import Manifest
+from edge3d.ops import KERNEL_SCHEMAS, binary_conv
+from edge3d.ops.dispatch import DOMAIN, OPSET
+
+# What JetPack 6's ONNX Runtime reads.
+IR_VERSION = 9
+ONNX_OPSET = 18
+
+_LABELS_KEY = "edge3d.labels"
+_BODIES = binary_conv.BODIES | {name: schema.body for name, schema in KERNEL_SCHEMAS.items()}
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    shipped_name: str | None
+    sha256: str
+    proto: onnx.ModelProto  # With any external data read in.
+
+    @classmethod
+    def open(cls, path_or_name: StrPath) -> "ModelFile":
+        path, shipped_name = pretrained.resolve(path_or_name)
+        data = read_bytes(path)
+        if Manifest.is_in(data):
+            raise Error(f"{path} is an engine. Give the ONNX model that it was built from.")
+        remedy = "`edge3d export` makes one from a checkpoint."
+        with explained(f"{path} is not a whole ONNX model", remedy):
+            proto = onnx.load_model_from_string(data)
+            if not (proto.graph.node and proto.graph.output and proto.opset_import):
+                raise ValueError("it has no graph")
+        with explained(f"cannot read the weights of {path}", "Keep its data file beside it."):
+            onnx.load_external_data_for_model(proto, str(path.parent))
+        if any(entry.domain == DOMAIN and entry.version > OPSET for entry in proto.opset_import):
+            raise Error(f"{path} was exported by a newer edge3d. Upgrade edge3d to open it.")
+        return cls(path, shipped_name, hashlib.sha256(data).hexdigest(), proto)
+
+    @property
+    def labels(self) -> list[str] | None:
+        for entry in self.proto.metadata_props:
+            if entry.key == _LABELS_KEY:
+                with explained(f"the labels in {self.path} are damaged", "Export it again."):
+                    return [str(label) for label in json.loads(entry.value)]
+        return None
+
+
+def set_labels(model: ir.Model, labels: list[str]) -> None:
+    model.metadata_props[_LABELS_KEY] = json.dumps(labels)
+
+
+def attach_functions(model: ir.Model) -> None:
+    """Gives each edge3d node its definition in standard operators."""
+    used = {node.op_type for node in model.graph.all_nodes() if node.domain == DOMAIN}
+    header = f'<domain: "{DOMAIN}", opset_import: ["": {model.opset_imports[""]}]>'
+    for name in sorted(used):
+        function = ir.serde.deserialize_function(onnx.parser.parse_function(header + _BODIES[name]))
+        model.functions[function.identifier()] = function
+
+
+def serialize(model: ir.Model) -> bytes:
+    return ir.to_proto(model).SerializeToString()

@@ -1,0 +1,1 @@
+"""ONNX-to-ONNX rewrites, one to a module. Each changes its model in place."""

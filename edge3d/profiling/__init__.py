@@ -1,0 +1,1 @@
+"""Latency, throughput and memory of an engine, beside float baselines in the same run."""

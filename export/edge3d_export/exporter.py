@@ -1,0 +1,193 @@
+"""Exports a torch model, and checks the file against it."""
+
+import ast
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from onnx_ir.passes import common
+from torch import Tensor, nn
+
+import edge3d
+from edge3d import graph_facts, model_file
+from edge3d.backends.base import Feeds
+from edge3d.backends.onnxruntime import stock_session
+from edge3d.errors import Error, explained
+from edge3d.files import StrPath, write_bytes
+from edge3d.lowering import has_exact_signs
+from edge3d.passes.fold_affine import fold_affine
+from edge3d.passes.fold_thresholds import fold_thresholds
+from edge3d.passes.simplify import simplify
+from edge3d.sample_inputs import make_feeds
+from edge3d.verification import Comparison, compare
+from edge3d_export.freeze import frozen
+
+
+def export(
+    model: nn.Module,
+    example_input: Tensor | tuple[Tensor, ...],
+    path: StrPath,
+    *,
+    labels: Sequence[str] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+) -> Comparison:
+    """Writes portable ONNX, once stock ONNX Runtime has run it to the model's own result.
+
+    The batch axis is dynamic. So is the point count of a cloud, [B, N, 3] or [B, 3, N], where the
+    model allows it.
+
+    Args:
+        model: exported as in evaluation mode, and left unchanged.
+        example_input: one tensor, or a tuple of them, with the batch first.
+        labels: class names, which travel on into the engine.
+    """
+    given = example_input if isinstance(example_input, tuple | list) else (example_input,)
+    examples = [_single_precision(torch.as_tensor(x).detach().cpu()) for x in given]
+    with explained("torch cannot export this model", "Make it traceable by torch.export."):
+        exported = _trace(model, examples, input_names or _input_names(examples), output_names)
+    _make_portable(exported, labels)
+    data = model_file.serialize(exported)
+
+    check = _check(model, exported, data, examples)
+    if not check.passed:
+        raise Error(
+            f"the exported model differs from the torch model, so it was not saved: {check}. "
+            "Look for randomness, or for Python branches on tensor values, in its forward()."
+        )
+    write_bytes(path, data)
+    return check
+
+
+def _single_precision(x: Tensor) -> Tensor:
+    return x.float() if x.is_floating_point() else x
+
+
+def _point_axis(x: Tensor) -> int | None:
+    if x.ndim != 3 or not x.is_floating_point():
+        return None
+    return 1 if x.shape[2] == 3 else 2 if x.shape[1] == 3 else None
+
+
+def _input_names(examples: list[Tensor]) -> list[str]:
+    if len(examples) > 1:
+        return [f"input{index}" for index in range(len(examples))]
+    return ["points" if _point_axis(examples[0]) else "input"]
+
+
+@contextmanager
+def _quiet_torch() -> Iterator[None]:
+    """The exporter warns about torch's own internals, which a user can do nothing about."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _trace(
+    model: nn.Module,
+    examples: list[Tensor],
+    input_names: Sequence[str],
+    output_names: Sequence[str] | None,
+) -> ir.Model:
+    # The tracer takes a size of one for a constant.
+    batches = tuple(torch.cat([x, x]) if len(x) == 1 else x for x in examples)
+    axes = [{0: "batch"} | ({axis: "count"} if (axis := _point_axis(x)) else {}) for x in batches]
+    with _quiet_torch():
+        program = torch.onnx.export(
+            frozen(model),
+            batches,
+            dynamo=True,
+            optimize=False,
+            verbose=False,
+            opset_version=model_file.ONNX_OPSET,
+            input_names=input_names,
+            output_names=output_names,
+            dynamic_shapes=tuple(dict.fromkeys(names, torch.export.Dim.AUTO) for names in axes),
+        )
+    assert program is not None
+    inputs = program.model.graph.inputs
+    renames = {
+        str(value.shape[axis]): name
+        for value, names in zip(inputs, axes, strict=True)
+        for axis, name in names.items()
+        if value.shape is not None and not isinstance(value.shape[axis], int)
+    }
+    _rename_axes(program.model, renames)
+    if not output_names and len(program.model.graph.outputs) == 1:
+        program.model.graph.outputs[0].name = "output"
+    return program.model
+
+
+def _rename_axes(model: ir.Model, renames: dict[str, str]) -> None:
+    if len(set(renames.values())) < len(renames):  # Two free sizes must not share a name.
+        renames = {old: f"{new}{index}" for index, (old, new) in enumerate(renames.items())}
+    for value in ir.convenience.create_value_mapping(model.graph).values():
+        if value.shape is not None:
+            value.shape = ir.Shape([renames.get(str(size), size) for size in value.shape])
+
+
+def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
+    for node in model.graph:
+        scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
+        module = scopes[-2].removeprefix("network.") if len(scopes) > 1 else ""
+        is_layer = node.domain or node.op_type in ("Conv", "Gemm", "MatMul")
+        node.name = module if module and is_layer else node.op_type.lower()
+    simplify(model, keep_float64=True)
+    fold_thresholds(model)
+    fold_affine(model)
+    simplify(model)
+
+    # Metadata holds the exporting machine's source paths.
+    common.ClearMetadataAndDocStringPass()(model)
+    for value in ir.convenience.create_value_mapping(model.graph).values():
+        value.metadata_props.clear()
+    common.RemoveUnusedOpsetsPass()(model)
+    model_file.attach_functions(model)
+    model.ir_version = model_file.IR_VERSION
+    model.producer_name, model.producer_version = "edge3d", edge3d.__version__
+    if labels is not None:
+        model_file.set_labels(model, list(labels))
+
+
+def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor]) -> Comparison:
+    """On the example, and on other inputs in a batch of another size."""
+    ports = graph_facts.input_ports(exported.graph)
+    is_exact = has_exact_signs(exported)
+    session = stock_session(data)
+
+    def expected(feeds: Feeds) -> list[np.ndarray]:
+        inputs = [torch.from_numpy(x) for x in feeds.values()]
+        try:
+            return _run(model, inputs, torch.float64)
+        except RuntimeError:  # Some models make float32 tensors as they go.
+            return _run(model, inputs, torch.float32)
+
+    given = {port.name: x.numpy() for port, x in zip(ports, examples, strict=True)}
+    shapes = {
+        port.name: [size if isinstance(size, int) else 3 for size in port.shape[:1]] + [*x.shape[1:]]
+        for port, x in zip(ports, examples, strict=True)
+    }
+    inputs = [make_feeds(ports, np.random.default_rng(0), shapes=shapes)]
+    inputs += [given] if all(port.accepts(given[port.name].shape) for port in ports) else []
+    with explained("cannot check the exported model"):
+        return compare(
+            lambda feeds: session.run(None, feeds), expected, inputs, is_exact=is_exact, fp16=False
+        )
+
+
+@torch.no_grad()
+def _run(model: nn.Module, inputs: list[Tensor], dtype: torch.dtype) -> list[np.ndarray]:
+    twin = copy.deepcopy(model).cpu().to(dtype).eval()
+    outputs = twin(*(x.to(dtype) if x.is_floating_point() else x for x in inputs))
+    return [x.numpy() for x in torch.utils._pytree.tree_leaves(outputs) if x is not None]
