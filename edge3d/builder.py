@@ -59,7 +59,7 @@ def build(
         plan = make_plan(lowered, chosen, source, path.parent, shapes, fp16=fp16)
 
     engine = Engine.from_plan(plan, threads)
-    check = verify(engine, source, shapes=opt_shapes or min_shapes or max_shapes)
+    check = verify(engine, source, shapes=opt_shapes)
     if not check.passed:
         remedy = "Build it without --fp16." if fp16 else "Please report this, with the model."
         raise Error(f"the engine differs from the model, so it was not saved: {check}. {remedy}")
@@ -92,7 +92,7 @@ def make_plan(
         versions={"edge3d": edge3d.__version__} | backend.versions(),
         binary_layers=packed,
         float_layers=len(lowered.layers) - packed,
-        has_exact_signs=lowered.has_exact_signs,
+        is_exact=lowered.is_exact,
         weight_bytes=graph_facts.weight_bytes(graph),
         activation_bytes=graph_facts.activation_bytes(graph),
     )

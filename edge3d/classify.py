@@ -1,4 +1,4 @@
-"""Runs a classifier's engine on clouds, whether it takes points or a grid."""
+"""Runs a classifier's or a segmenter's engine on clouds, whether it takes points or a grid."""
 
 from collections.abc import Sequence
 
@@ -22,13 +22,24 @@ def class_names(engine: Engine, count: int) -> list[str]:
 def class_scores(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:
     """[clouds, classes]"""
     port = engine.manifest.inputs[0]
-    takes_batches = isinstance(port.shape[0], str) and (port.is_cloud or len(port.shape) == 5)
-    size = _BATCH if takes_batches and max(map(len, clouds)) * _BATCH <= _BATCH_POINTS else 1
+    takes_any_size = port.is_cloud or len(port.shape) == 5
+    is_small = max(map(len, clouds)) * _BATCH <= _BATCH_POINTS
+    size = engine.largest_batch(_BATCH) if takes_any_size and is_small else 1
     starts = track(range(0, len(clouds), size), "Classifying")
     scores = [engine(as_input(engine, clouds[start : start + size])) for start in starts]
     if scores[0].ndim != 2:
         raise Error(f"the engine gives {engine.manifest.outputs[0]}, not class scores. Use edge3d.Engine.")
     return np.concatenate(scores)
+
+
+def is_segmenter(engine: Engine) -> bool:
+    return [port.name for port in engine.manifest.outputs] == ["labels", "scores", "nearest"]
+
+
+def segment(engine: Engine, cloud: np.ndarray) -> dict[str, np.ndarray]:
+    """The segmenter's outputs for one cloud."""
+    outputs = engine.run({engine.manifest.inputs[0].name: as_input(engine, [cloud])})
+    return {name: batch[0] for name, batch in outputs.items()}
 
 
 def as_input(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:

@@ -30,3 +30,8 @@ def recentred(clouds: np.ndarray) -> np.ndarray:
         centre, size = (low + high) / 2, (high - low).max(-2, keepdims=True)
         is_far = np.abs(centre).max(-2, keepdims=True) > 4 * size
     return np.swapaxes(planes - np.where(is_far, centre, 0), -1, -2) if is_far.any() else clouds
+
+
+def y_up_to_z_up(points: np.ndarray) -> np.ndarray:
+    """A quarter turn about x."""
+    return points[..., [0, 2, 1]] * np.array([1, -1, 1], points.dtype)

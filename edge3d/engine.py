@@ -40,8 +40,14 @@ class Engine:
         if not isinstance(threads, int) or not 1 <= threads <= 1024:
             raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}.")
         self.manifest = manifest
-        with explained(f"cannot load {name}", "Build it again on this machine."):
-            self.runner: Runner = backends.choose(manifest.backend).load(plan, manifest, threads)
+        backend = backends.named(manifest.backend)
+        if obstacle := backend.obstacle():
+            raise Error(
+                f"{name} needs the {backend.name} back end, but {obstacle.rstrip('.')}. "
+                f"To rebuild it for this machine: {manifest.build_command()}"
+            )
+        with explained(f"cannot load {name}", f"Rebuild it here: {manifest.build_command()}"):
+            self.runner: Runner = backend.load(plan, manifest, threads)
         self._inputs = {port.name: _Input(port) for port in manifest.inputs}
         self._only_input = next(iter(self._inputs.values())) if len(self._inputs) == 1 else None
 
@@ -49,6 +55,12 @@ class Engine:
     def labels(self) -> list[str] | None:
         """The class names, where the model has them."""
         return self.manifest.labels
+
+    def largest_batch(self, wanted: int) -> int:
+        """`wanted`, or as much of it as one call takes."""
+        port = self.manifest.inputs[0]
+        shape = [size if isinstance(size, int) else wanted for size in port.shape]
+        return min(self.runner.nearest_shape(port.name, shape)[0], wanted)
 
     def __call__(self, value: Any, stream: int | None = None) -> Any:
         """Runs an engine of one input, and returns its first output."""
@@ -101,7 +113,8 @@ class _Input:
         if type(value) is not np.ndarray or value.dtype != self._dtype:
             value = self._convert(value)
         if value.shape != self._accepted_shape:
-            self._check_shape(value.shape)
+            self.port.check_shape(value.shape)
+            self._accepted_shape = value.shape
         if self.port.is_cloud and not (
             len(value) == 1 and math.isfinite(value.item(0) + value.item(1) + value.item(2))
         ):
@@ -117,19 +130,11 @@ class _Input:
                 return array
             if not np.can_cast(array.dtype, self._dtype, "same_kind"):
                 raise Error(f"{self.port.name} must be {self._dtype}, not {array.dtype}.")
-        self._check_shape(array.shape)
+        self.port.check_shape(array.shape)
         if self.port.is_centred and not np.can_cast(array.dtype, np.float32):
             array = recentred(array)
         with np.errstate(over="ignore"):
             return array.astype(self._dtype, copy=False)
-
-    def _check_shape(self, shape: tuple[int, ...]) -> None:
-        if not self.port.accepts(shape):
-            hint = " For one item, pass x[None]." if self.port.accepts((1, *shape)) else ""
-            raise Error(f"the engine takes {self.port}, not shape {list(shape)}.{hint}")
-        if 0 in shape:
-            raise Error(f"{self.port.name} is empty: its shape is {list(shape)}. Skip this frame.")
-        self._accepted_shape = shape
 
 
 def _refuse_empty_clouds(clouds: np.ndarray) -> None:

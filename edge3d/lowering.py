@@ -14,6 +14,9 @@ from edge3d.passes.float_layers import FloatLayer
 from edge3d.passes.float_twin import float_twin
 from edge3d.passes.fold_affine import fold_affine
 from edge3d.passes.fold_thresholds import fold_thresholds
+from edge3d.passes.fuse_edge_conv import fuse_edge_conv
+from edge3d.passes.hoist_edge_affine import hoist_edge_affine
+from edge3d.passes.pool_before_affine import pool_before_affine
 from edge3d.passes.graph import nodes, producer, rank
 from edge3d.passes.half_precision import half_precision
 from edge3d.passes.pack_layers import pack_layers, why_not_packed
@@ -34,7 +37,7 @@ class Layer:
 class Lowered:
     model: ir.Model
     layers: list[Layer]
-    has_exact_signs: bool
+    is_exact: bool
 
 
 def lower(source: onnx.ModelProto, *, int1: bool = False, fp16: bool = False) -> Lowered:
@@ -47,9 +50,9 @@ def lower(source: onnx.ModelProto, *, int1: bool = False, fp16: bool = False) ->
             "trained float weights, which would ruin their accuracy. Train a binary network (a "
             "`*-binary-*` recipe, or edge3d.nn.binarize on your own), or build without --int1."
         )
-    is_exact = has_exact_signs(model)
+    exact = is_exact(model)
     _finish(model, int1, fp16)
-    return Lowered(model, layers, is_exact)
+    return Lowered(model, layers, exact)
 
 
 def lower_baseline(source: onnx.ModelProto, *, fp16: bool = False) -> Lowered:
@@ -58,7 +61,7 @@ def lower_baseline(source: onnx.ModelProto, *, fp16: bool = False) -> Lowered:
     float_twin(model)
     layers = list_layers(model, int1=False)
     _finish(model, int1=False, fp16=fp16)
-    return Lowered(model, layers, has_exact_signs=True)
+    return Lowered(model, layers, is_exact=True)
 
 
 def prepared(source: onnx.ModelProto) -> ir.Model:
@@ -74,10 +77,13 @@ def prepared(source: onnx.ModelProto) -> ir.Model:
 
 
 def _finish(model: ir.Model, int1: bool, fp16: bool) -> None:
+    hoist_edge_affine(model)
     fold_affine(model)
+    fuse_edge_conv(model)
     if int1:
         pack_layers(model)
     simulate_layers(model)
+    pool_before_affine(model)
     if fp16:
         half_precision(model)
 
@@ -97,7 +103,10 @@ def list_layers(model: ir.Model, int1: bool) -> list[Layer]:
     return layers
 
 
-def has_exact_signs(model: ir.Model) -> bool:
+def is_exact(model: ir.Model) -> bool:
+    """Whether rounding can change no sign and no choice of neighbours."""
+    if any(nodes(model, "NearestFeatures", domain=DOMAIN)):
+        return False
     inputs = [(layer.input, layer.axis) for layer in binary_layers(model)]
     for where in nodes(model, "Where"):
         if (x := sign_source(where.outputs[0])) is not None and rank(x) > 1:

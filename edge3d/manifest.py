@@ -3,6 +3,7 @@ be read without the plan's back end."""
 
 import dataclasses
 import json
+import shlex
 from dataclasses import dataclass
 
 from edge3d.errors import Error, explained
@@ -30,6 +31,19 @@ class Port:
             for wanted, size in zip(self.shape, shape, strict=True)
         )
 
+    def check_shape(self, shape: tuple[int, ...]) -> None:
+        if not self.accepts(shape):
+            hint = " For one item, pass x[None]." if self.accepts((1, *shape)) else ""
+            raise Error(f"the engine takes {self}, not shape {list(shape)}.{hint}")
+        if 0 in shape:
+            raise Error(f"{self.name} is empty: its shape is {list(shape)}. Skip this frame.")
+
+    def check_device_input(self, dtype: str, shape: tuple[int, ...]) -> None:
+        """Data in GPU memory is read as it is."""
+        self.check_shape(shape)
+        if dtype != self.dtype:
+            raise Error(f"{self.name} must be {self.dtype} in GPU memory, not {dtype}. Cast it.")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -50,10 +64,14 @@ class Manifest:
     versions: dict[str, str]
     binary_layers: int
     float_layers: int
-    # Whether every sign is decided by whole numbers or by the input itself.
-    has_exact_signs: bool
+    # Whether rounding can change no sign and no choice of neighbours.
+    is_exact: bool
     weight_bytes: int
     activation_bytes: int  # The most that is alive at once, for each batch item.
+
+    def build_command(self) -> str:
+        flags = ["--int1"] * self.int1 + ["--fp16"] * self.fp16
+        return shlex.join(["edge3d", "build", self.source.path, *flags])
 
     def to_text(self) -> str:
         fields = {"format": FORMAT_VERSION} | dataclasses.asdict(self)

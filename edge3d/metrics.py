@@ -1,4 +1,4 @@
-"""Scores for classification."""
+"""Scores for classification and part segmentation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,3 +42,27 @@ def classification_scores(
         classes,
         confusion.tolist(),
     )
+
+
+@dataclass(frozen=True)
+class SegmentationScores:
+    count: int
+    instance_miou: float  # The mean over shapes.
+    category_miou: float  # The mean over categories.
+    categories: dict[str, float]
+
+
+def shape_iou(truth: np.ndarray, scores: np.ndarray, own_parts: range) -> float:
+    """The mean IoU over the shape's category's parts, choosing only among those.
+
+    A part that is in neither the truth nor the prediction counts as one, as in PointNet's protocol.
+    """
+    parts = np.array(own_parts)[:, None]
+    actual, predicted = truth == parts, scores[:, own_parts].argmax(1) + own_parts.start == parts
+    both, either = (actual & predicted).sum(1), (actual | predicted).sum(1)
+    return float(np.where(either > 0, both / np.maximum(either, 1), 1).mean())
+
+
+def segmentation_scores(ious: Sequence[float], labels: np.ndarray, names: Sequence[str]) -> SegmentationScores:
+    categories = {names[i]: float(np.mean(np.array(ious)[labels == i])) for i in np.unique(labels)}
+    return SegmentationScores(len(ious), float(np.mean(ious)), float(np.mean([*categories.values()])), categories)

@@ -55,6 +55,7 @@ def _library() -> ctypes.CDLL:
         ("supported_isa", text, [integer]),
         ("active_isa", text, [pointer]),
         ("select_isa", text, [text]),
+        ("select_variant", text, [text]),
     ]:
         function = getattr(library, f"edge3d_{name}")
         function.restype, function.argtypes = result, arguments
@@ -92,6 +93,16 @@ def forced_isa(name: str) -> Iterator[None]:
         yield
     finally:
         _library().edge3d_select_isa(before.encode())
+
+
+@contextmanager
+def forced_variant(name: str) -> Iterator[None]:
+    """Runs every operator in the process on its kernel for "small" or for "large" inputs."""
+    _check(_library().edge3d_select_variant(name.encode()))
+    try:
+        yield
+    finally:
+        _library().edge3d_select_variant(b"auto")
 
 
 class Spec(NamedTuple):

@@ -5,11 +5,15 @@ therefore the surfaces of furniture-like objects, not noise.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from edge3d.errors import Error
 from edge3d.manifest import Port
+
+if TYPE_CHECKING:
+    from edge3d.engine import Engine
 
 DEFAULT_POINTS = 2048
 _DEFAULT_SIZE = 64  # Of any other free axis.
@@ -71,6 +75,13 @@ def make_feeds(
         port.name: _values(port, (shapes or {}).get(port.name) or default_shape(port, batch), rng)
         for port in ports
     }
+
+
+def feeds_for(engine: "Engine", rng: np.random.Generator, batch: int, shapes: Mapping[str, Sequence[int]] | None) -> dict[str, np.ndarray]:
+    """As `make_feeds`, with default shapes held to the range that the engine's plan takes."""
+    ports = engine.manifest.inputs
+    usual = {x.name: engine.runner.nearest_shape(x.name, default_shape(x, batch)) for x in ports}
+    return make_feeds(ports, rng, shapes={**usual, **(shapes or {})})
 
 
 def _looks_like_cloud(port: Port) -> bool:

@@ -10,7 +10,7 @@ from edge3d.backends.base import Feeds, Shapes
 from edge3d.backends.onnxruntime import stock_session
 from edge3d.engine import Engine
 from edge3d.errors import explained
-from edge3d.sample_inputs import make_feeds
+from edge3d.sample_inputs import feeds_for
 
 if TYPE_CHECKING:
     from edge3d.model_file import ModelFile
@@ -103,7 +103,7 @@ def verify(engine: Engine, model: "ModelFile", calls: int = 4, shapes: Shapes | 
         return compare(
             lambda feeds: list(engine.run(feeds).values()),
             lambda feeds: reference.run(None, feeds),
-            (make_feeds(manifest.inputs, rng, 1 + call % 3, shapes) for call in range(calls)),
-            is_exact=manifest.has_exact_signs,
+            (feeds_for(engine, rng, 1 + call % 3, shapes) for call in range(calls)),
+            is_exact=manifest.is_exact,
             fp16=manifest.fp16,
         )

@@ -1,13 +1,30 @@
-set(EDGE3D_PLUGINS_DIR ${CMAKE_CURRENT_SOURCE_DIR})
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CXX_VISIBILITY_PRESET hidden)
-find_package(Threads REQUIRED)
 include(cmake/kernels.cmake)
+include(cmake/cuda.cmake)
 
-edge3d_add_kernels(kernels)
+if(EDGE3D_WITH_CUDA)
+  target_compile_definitions(edge3d_options INTERFACE EDGE3D_WITH_CUDA)
+  add_library(edge3d_cuda OBJECT ${EDGE3D_CUDA_SOURCES})
+  target_link_libraries(edge3d_cuda PRIVATE edge3d_options)
+  target_compile_options(edge3d_cuda PRIVATE -std=c++20 -fmad=false -Xcompiler=-fvisibility=hidden)
+  target_sources(edge3d_kernels INTERFACE $<TARGET_OBJECTS:edge3d_cuda>)
+  include(cmake/tensorrt_headers.cmake)
+endif()
 
-add_library(edge3d_ops MODULE hosts/c_api/c_api.cpp hosts/onnxruntime/custom_ops.cpp)
-target_link_libraries(edge3d_ops PRIVATE kernels)
-# ONNX Runtime closes the library with each session, while threads still hold its scratch memory.
-target_link_options(edge3d_ops PRIVATE LINKER:-z,nodelete)
-install(TARGETS edge3d_ops DESTINATION edge3d/lib)
+function(edge3d_add_host name)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE edge3d_kernels)
+  # Hosts close the library while threads still hold its scratch memory. Its copy of the CUDA
+  # runtime must not meet the host's.
+  target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+  install(TARGETS ${name} DESTINATION edge3d/lib)
+endfunction()
+
+edge3d_add_host(edge3d_ops hosts/c_api/c_api.cpp hosts/onnxruntime/custom_ops.cpp)
+
+if(EDGE3D_WITH_CUDA AND TensorRT_INCLUDE_DIR)
+  edge3d_add_host(edge3d_tensorrt hosts/tensorrt/plugins.cpp)
+  target_include_directories(edge3d_tensorrt SYSTEM PRIVATE
+                             ${TensorRT_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+else()
+  message(STATUS "No CUDA or no TensorRT headers: leaving out the TensorRT plugins")
+endif()

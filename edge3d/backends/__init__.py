@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from edge3d.backends.base import Backend
 
 # In the order that "auto" tries them.
-NAMES = ("onnxruntime",)
+NAMES = ("tensorrt", "onnxruntime-cuda", "torch", "onnxruntime")
 
 
 def named(name: str) -> "Backend":
@@ -24,5 +24,5 @@ def choose(name: str) -> "Backend":
         return next(backend for backend in map(named, NAMES) if not backend.obstacle_to_auto())
     backend = named(name)
     if obstacle := backend.obstacle():
-        raise Error(f"the {name} back end cannot run here: {obstacle}")
+        raise Error(f"the {name} back end cannot run here: {obstacle.rstrip('.')}. Or choose another --backend.")
     return backend

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 Feeds = Mapping[str, np.ndarray]
 Shapes = Mapping[str, Sequence[int]]
 
+TIMED_RUNS = 100
+
 
 @dataclass(frozen=True)
 class ShapeRange:
@@ -53,6 +55,10 @@ class Runner(ABC):
     @abstractmethod
     def run(self, feeds: Feeds) -> list[np.ndarray]:
         """The outputs, in the manifest's order."""
+
+    def nearest_shape(self, name: str, shape: Sequence[int]) -> list[int]:
+        """The closest that the plan takes for this input."""
+        return list(shape)
 
     def run_on_device(self, feeds: Mapping[str, Any], stream: int | None) -> list[Any]:
         raise Error("this engine runs on the CPU. Pass it NumPy arrays, or build it for a GPU.")

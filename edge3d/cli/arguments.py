@@ -91,6 +91,7 @@ def parser() -> argparse.ArgumentParser:
     sub = command("run", "label cloud or mesh files", "engine", "--threads", "--json")
     sub.add_argument("files", nargs="+", metavar="FILE")
     sub.add_argument("--top", type=_count, default=3, help="classes to show (default: 3)")
+    sub.add_argument("-o", "--output", default=".", metavar="DIR", help="for a segmenter's PLY files")
     sub.add_argument("--layout", choices=("kitti", "nuscenes", "sydney"), help="of .bin files")
     sub.add_argument("--topic", help="of bags")
 

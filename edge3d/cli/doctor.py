@@ -15,6 +15,11 @@ _EXTRAS = {"train": ["torch"], "formats": ["laspy", "lzf", "mcap", "rosbags"]}
 
 def main(arguments: Namespace) -> None:
     obstacles = {f"{name} back end": backends.named(name).obstacle() for name in backends.NAMES}
+    try:
+        native.library_path("tensorrt")
+        obstacles["tensorrt plugins"] = None
+    except edge3d.Error as error:
+        obstacles["tensorrt plugins"] = str(error)
     for extra, modules in _EXTRAS.items():
         remedy = f"in edge3d's source folder, run: pip install '.[{extra}]'"
         obstacles[f"{extra} extra"] = None if all(map(find_spec, modules)) else remedy

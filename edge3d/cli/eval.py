@@ -4,18 +4,37 @@ from argparse import Namespace
 
 import numpy as np
 
-from edge3d.classify import class_scores
+from edge3d.classify import class_scores, is_segmenter, segment
 from edge3d.cli.output import print_json
 from edge3d.engine import Engine
 from edge3d.errors import Error
-from edge3d.metrics import classification_scores
-from edge3d.terminal import say, table
+from edge3d.metrics import classification_scores, segmentation_scores, shape_iou
+from edge3d.terminal import say, table, track
 from edge3d_train import data
 
 
 def main(arguments: Namespace) -> None:
     engine = Engine(arguments.engine, arguments.threads)
     test = data.load(arguments.data).test_part(arguments.fold)
+    (_segmentation if is_segmenter(engine) else _classification)(engine, test, arguments)
+
+
+def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> None:
+    if test.part_names() != engine.labels:
+        raise Error("the engine knows other parts. Give the data set that it was trained on.")
+    ious = []
+    for cloud, truth, label in zip(track(test.clouds, "Segmenting"), test.parts or (), test.labels, strict=True):
+        found = segment(engine, cloud)
+        ious.append(shape_iou(truth, found["scores"][found["nearest"]], test.parts_of(label)))
+    report = segmentation_scores(ious, test.labels, test.class_names)
+    if arguments.json:
+        print_json(report)
+        return
+    table(("category", "mIoU"), [(name, f"{iou:.2%}") for name, iou in report.categories.items()])
+    say(f"\n{report.count} shapes: instance mIoU {report.instance_miou:.2%}, category mIoU {report.category_miou:.2%}")
+
+
+def _classification(engine: Engine, test: data.Dataset, arguments: Namespace) -> None:
     names = engine.labels or test.class_names
     truth = _labels_by_name(test, names)
     scores = class_scores(engine, test.clouds)

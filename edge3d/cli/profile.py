@@ -16,7 +16,7 @@ from edge3d.files import read_bytes
 from edge3d.io import read_points, without_missing_returns
 from edge3d.profiling.hardware import Hardware
 from edge3d.profiling.profile import EngineProfile, baseline_plans, profile_plans
-from edge3d.sample_inputs import make_feeds
+from edge3d.sample_inputs import feeds_for
 from edge3d.terminal import format_bytes, format_seconds, say, table
 
 _CLOUDS_IN_ROTATION = 32
@@ -79,11 +79,11 @@ def _inputs(engine: Engine, arguments: Namespace) -> list[Feeds]:
     if arguments.input:
         clouds = [without_missing_returns(read_points(arguments.input))] * arguments.batch
         return [{ports[0].name: as_input(engine, clouds).astype(ports[0].dtype)}]
-    if arguments.batch > 1 and not isinstance(ports[0].shape[0], str):
-        raise Error(f"the engine takes only {ports[0]}. Leave --batch out.")
+    if arguments.batch > 1 and engine.largest_batch(arguments.batch) < arguments.batch:
+        raise Error(f"the engine takes no batch of {arguments.batch}. Lower --batch, or rebuild it.")
     rng = np.random.default_rng(0)
     count = max(_CLOUDS_IN_ROTATION // arguments.batch, 1)
-    return [make_feeds(ports, rng, arguments.batch, arguments.shapes) for _ in range(count)]
+    return [feeds_for(engine, rng, arguments.batch, arguments.shapes) for _ in range(count)]
 
 
 def _print_figures(own: EngineProfile, baselines: list[EngineProfile]) -> None:

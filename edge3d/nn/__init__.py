@@ -4,6 +4,7 @@ from edge3d.errors import import_extra
 
 import_extra("torch", "train")
 
+from edge3d.nn.binarize import binarize  # noqa: E402
 from edge3d.nn.binary import (  # noqa: E402
     BinaryConv1d,
     BinaryConv2d,
@@ -13,6 +14,7 @@ from edge3d.nn.binary import (  # noqa: E402
     Bipolar,
     Sign,
 )
+from edge3d.nn.edge_conv import EdgeConv, FeatureNorm  # noqa: E402
 
 __all__ = [
     "BinaryConv1d",
@@ -21,5 +23,8 @@ __all__ = [
     "BinaryLayer",
     "BinaryLinear",
     "Bipolar",
+    "EdgeConv",
+    "FeatureNorm",
     "Sign",
+    "binarize",
 ]

@@ -1,6 +1,6 @@
 """Binary layers, after Ma et al., "BV-CNNs: Binary Volumetric Convolutional Networks" (2017)."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -8,6 +8,11 @@ from torch import Tensor, nn
 from edge3d.errors import Error
 
 Scale = Literal["channel", "layer"]
+
+
+def check_scale(scale: str) -> None:
+    if scale not in get_args(Scale):
+        raise Error(f"scale must be 'channel' or 'layer', not {scale!r}.")
 
 
 class _ClippedSign(torch.autograd.Function):
@@ -55,8 +60,7 @@ class BinaryLayer(nn.Module):
     bias: Tensor | None
 
     def __init__(self, *args: Any, scale: Scale = "channel", **kwargs: Any) -> None:
-        if scale not in ("channel", "layer"):
-            raise Error(f"scale must be 'channel' or 'layer', not {scale!r}.")
+        check_scale(scale)
         super().__init__(*args, **kwargs)
         self.scale = scale
 

@@ -1,9 +1,24 @@
 """Operators on NumPy arrays and on torch tensors, CPU or CUDA. They return the kind they get."""
 
-from edge3d.ops.voxelize import SCHEMA as _VOXELIZE
+import sys
+from importlib import import_module
+
+from edge3d.ops.ball_query import ball_query
+from edge3d.ops.fps import downsample, fps, sample
+from edge3d.ops.interpolate import interpolate
+from edge3d.ops.knn import knn
+from edge3d.ops.normalize import normalize
 from edge3d.ops.voxelize import voxelize
 
-__all__ = ["voxelize"]
+__all__ = ["ball_query", "downsample", "fps", "interpolate", "knn", "normalize", "sample", "voxelize"]
 
 # The portable operators that a kernel of the same name runs as they stand.
-KERNEL_SCHEMAS = {schema.name: schema for schema in (_VOXELIZE,)}
+KERNEL_SCHEMAS = {
+    schema.name: schema
+    for function in (ball_query, fps, interpolate, knn, normalize, voxelize)
+    for schema in import_module(function.__module__).SCHEMAS
+}
+
+# torch.compile cannot register operators while it traces, so they must be there before.
+if "torch" in sys.modules:
+    import_module("edge3d.ops.torch_ops")

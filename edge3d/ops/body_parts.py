@@ -12,6 +12,8 @@ def constants(**values: float | int | list[int] | list[float]) -> str:
 
 
 INFINITY = "infinity = Constant <value = float {inf}> ()"
+NAN = "not_a_number = Constant <value = float {nan}> ()"
+LARGEST_FLOAT = 3.4028234663852886e38
 
 
 def masked(points: str) -> str:
@@ -28,10 +30,61 @@ def masked(points: str) -> str:
     """
 
 
+def squared_lengths(vectors: str, axis: int) -> str:
+    """Defines `<vectors>_squared`, summed in the kernels' order. `axis` keeps a size of one."""
+    return f"""
+        {vectors}_squares = Mul ({vectors}, {vectors})
+        {vectors}_x, {vectors}_y, {vectors}_z = Split <axis = {axis}, num_outputs = 3> ({vectors}_squares)
+        {vectors}_xy = Add ({vectors}_x, {vectors}_y)
+        {vectors}_squared = Add ({vectors}_xy, {vectors}_z)
+    """
+
+
+# From `points` and `queries`, once masked: their squared distances `measured`, [B, Q, N].
+COORDINATE_DISTANCES = f"""
+    {constants(query_axis=[1], point_axis=[2], coordinate_axis=[3])}
+    each_point = Unsqueeze (points_clean, query_axis)
+    each_query = Unsqueeze (queries_clean, point_axis)
+    differences = Sub (each_point, each_query)
+    {squared_lengths("differences", axis=3)}
+    measured = Squeeze (differences_squared, coordinate_axis)
+"""
+
+# From `measured`: `keys` to sort by, which are infinite only where `unusable`.
+SORT_KEYS = f"""
+    {INFINITY}
+    {constants(largest_key=LARGEST_FLOAT)}
+    absent_columns = Transpose <perm = [0, 2, 1]> (points_absent)
+    unusable = Or (absent_columns, queries_absent)
+    capped = Min (measured, largest_key)
+    keys = Where (unusable, infinity, capped)
+"""
+
+
+def least_k(keys: str) -> str:
+    """Defines `<keys>_least` and their `<keys>_places`, [B, Q, k], where k is an attribute.
+
+    Past the last finite key, the first repeats. TopK gives ties to the lowest index.
+    """
+    return f"""
+        {constants(top_origin=[0], top_one=[1], top_axis=[2], top_no_pads=[0] * 5)}
+        top_count = Constant <value_int: int = @k> ()
+        top_k = Unsqueeze (top_count, top_origin)
+        top_pads = Concat <axis = 0> (top_no_pads, top_k)
+        top_padded = Pad ({keys}, top_pads, infinity)
+        top_keys, top_places = TopK <axis = 2, largest = 0> (top_padded, top_k)
+        top_is_real = Less (top_keys, infinity)
+        top_first_key = Slice (top_keys, top_origin, top_one, top_axis)
+        top_first_place = Slice (top_places, top_origin, top_one, top_axis)
+        {keys}_least = Where (top_is_real, top_keys, top_first_key)
+        {keys}_places = Where (top_is_real, top_places, top_first_place)
+    """
+
+
 # From `points`: its bounding box's `centre` and `half_sides`, [B, 1, 3]. See plugins/core/points.h.
 BOUNDING_BOX = f"""
     {masked("points")}
-    {constants(box_half=0.5, box_rows=[1], box_largest=3.4028234663852886e38)}
+    {constants(box_half=0.5, box_rows=[1], box_largest=LARGEST_FLOAT)}
     box_smallest = Neg (box_largest)
     box_lows = Where (points_absent, box_largest, points_clean)
     box_highs = Where (points_absent, box_smallest, points_clean)

@@ -35,6 +35,12 @@ def as_float32(name: str, value: Any, width: int | None = 3) -> Any:
     return value
 
 
+def as_count(name: str, value: Any) -> int:
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise Error(f"{name} must be a positive whole number, not {value!r}.")
+    return int(value)
+
+
 def call(name: str, *inputs: Any, **attributes: Any) -> list[Any]:
     """Runs a portable operator. The outputs are of the inputs' kind."""
     if all(map(is_tensor, inputs)):

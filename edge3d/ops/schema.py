@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from edge3d.native import Spec
 
@@ -16,3 +17,5 @@ class Schema:
     # The outputs, from the inputs' shapes and the attributes. Tracers pass symbolic sizes, which
     # the compiled operator cannot take.
     outputs: Callable[..., list[Spec]]
+    # For an operator with a gradient: its inputs' gradients, from its output's and the inputs.
+    gradients: Callable[..., tuple[Any, ...]] | None = None

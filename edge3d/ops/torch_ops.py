@@ -23,6 +23,12 @@ def _register(schema: Schema) -> Any:
     torch.library.define(f"{DOMAIN}::{name}", f"({schema.signature}) -> Tensor[]")
     torch.library.impl(f"{DOMAIN}::{name}", ["cpu", "cuda"], run)
     torch.library.register_fake(f"{DOMAIN}::{name}", trace)
+    if gradients := schema.gradients:
+        torch.library.register_autograd(
+            f"{DOMAIN}::{name}",
+            lambda context, outputs: gradients(outputs[0], *context.saved_tensors),
+            setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+        )
     return getattr(torch.ops.edge3d, name).default
 
 
@@ -46,7 +52,8 @@ def onnx_node(
 
 
 def call(name: str, inputs: Sequence[torch.Tensor], attributes: dict[str, Any]) -> list[Any]:
-    inputs = [tensor.detach() for tensor in inputs]
+    if not KERNEL_SCHEMAS[name].gradients:
+        inputs = [tensor.detach() for tensor in inputs]
     if torch.onnx.is_in_onnx_export():
         outputs = KERNEL_SCHEMAS[name].outputs(*(x.shape for x in inputs), **attributes)
         return onnx_node(name, inputs, attributes, outputs)

@@ -2,7 +2,7 @@
 
 from edge3d.native import Spec
 from edge3d.ops.body_parts import BOUNDING_BOX, constants
-from edge3d.ops.dispatch import Array, as_float32, call
+from edge3d.ops.dispatch import Array, as_count, as_float32, call
 from edge3d.ops.schema import Schema
 
 
@@ -18,7 +18,7 @@ def voxelize(points: Array, size: int = 32, cell: float = 0.0) -> Array:
     Returns:
         float32 [B, 1, size, size, size] of 0 and 1, indexed by x, y, z.
     """
-    return call("Voxelize", as_float32("points", points), size=size, cell=float(cell))[0]
+    return call("Voxelize", as_float32("points", points), size=as_count("size", size), cell=float(cell))[0]
 
 
 # Points that mark nothing go to one spare cell, which is then cut off: a scatter that only ever
@@ -82,9 +82,9 @@ Voxelize <size, cell> (points) => (grid) {{
 }}
 """
 
-SCHEMA = Schema(
+SCHEMAS = [Schema(
     "Voxelize",
     _BODY,
     "Tensor points, *, int size, float cell",
     lambda points, size, cell: [Spec("float32", (points[0], 1, size, size, size))],
-)
+)]

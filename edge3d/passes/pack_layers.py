@@ -14,6 +14,7 @@ from edge3d.ops.binary_conv import WORD_BITS, in_blocks, kernel_weights, pack_wo
 from edge3d.ops.dispatch import DOMAIN
 from edge3d.passes.binary_layers import BinaryLayer, binary_layers
 from edge3d.passes.channelwise import affine_after
+from edge3d.passes.edges import Edges
 from edge3d.passes.graph import (
     Emitter,
     attribute,
@@ -124,6 +125,16 @@ class _Packer:
         return bits
 
     def _packed_floats(self, path: SignPath) -> ir.Value:
+        if path.axis == 3 and (edges := Edges.making(path.tip)):
+            return self._emit.op(
+                "PackEdges",
+                *edges.inputs,
+                shape=_packed_shape(path.tip, 3),
+                dtype=_INT32,
+                domain=DOMAIN,
+                name="edges",
+                channels=edges.channels,
+            )
         return self._pack(path.source, path.axis, *path.float_thresholds())
 
     def _pack(self, x: ir.Value, axis: int, directions: np.ndarray, levels: np.ndarray) -> ir.Value:
@@ -179,20 +190,20 @@ class _Packer:
         pools_rows = bool(pool) and not layer.is_conv
         if pools_rows:  # As a convolution of one tap, which leaves an axis of one.
             sizes = {name: call.attributes[name] for name in ("channels", "out_channels")}
-            call = _Call("PackedConv", call.inputs, sizes | {"kernel_shape": [1]})
+            call = _Call("PackedConv", call.inputs, sizes | {"kernel_shape": [1] * (layer.axis - 1)})
         self.fused.add(layer)
         bits = self._emit.op(
             call.op_type,
             *call.inputs,
             in_blocks(found.levels.astype(np.int32)),
             pack_words(found.flips),
-            shape=[shape[0], 1, shape[-1]] if pools_rows else shape,
+            shape=[*shape[: layer.axis - 1], 1, shape[-1]] if pools_rows else shape,
             domain=DOMAIN,
             name=layer.node.name,
             **call.attributes,
             **pool,
         )
-        return bits if rank(bits) == len(shape) else self._emit.op("Squeeze", bits, [1], shape=shape)
+        return bits if rank(bits) == len(shape) else self._emit.op("Squeeze", bits, [-2], shape=shape)
 
     def _reaches_only_signs(self, tip: ir.Value) -> bool:
         """Otherwise the layer would run twice: once for bits and once for floats."""
@@ -233,6 +244,9 @@ def _pool_attributes(layer: BinaryLayer, pool: ir.Node | None) -> dict[str, Any]
         window, strides = attribute(pool, "kernel_shape"), attribute(pool, "strides", [])
         fits = layer.is_conv and is_plain and max(window + strides) <= _MAX_WINDOW
         return {"pool_shape": window, "pool_strides": strides} if fits else None
-    rows = dims(layer.sums)[1]
-    over_rows = not layer.is_conv and rank(layer.sums) == 3 and axes_of(pool) == [1]
-    return {"pool_shape": [rows]} if over_rows and isinstance(rows, int) and rows <= _MAX_WINDOW else None
+    *outer, rows, _ = dims(layer.sums)
+    over_last_rows = not layer.is_conv and outer and axes_of(pool) == [len(outer)]
+    if over_last_rows and isinstance(rows, int) and rows <= _MAX_WINDOW:
+        window = [*[1] * (len(outer) - 1), rows]
+        return {"pool_shape": window, "pool_strides": window}
+    return None

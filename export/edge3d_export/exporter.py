@@ -19,7 +19,7 @@ from edge3d.backends.base import Feeds
 from edge3d.backends.onnxruntime import stock_session
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, write_bytes
-from edge3d.lowering import has_exact_signs
+from edge3d.lowering import is_exact
 from edge3d.passes.fold_affine import fold_affine
 from edge3d.passes.fold_thresholds import fold_thresholds
 from edge3d.passes.simplify import simplify
@@ -163,7 +163,6 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
 def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor]) -> Comparison:
     """On the example, and on other inputs in a batch of another size."""
     ports = graph_facts.input_ports(exported.graph)
-    is_exact = has_exact_signs(exported)
     session = stock_session(data)
 
     def expected(feeds: Feeds) -> list[np.ndarray]:
@@ -182,7 +181,7 @@ def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Ten
     inputs += [given] if all(port.accepts(given[port.name].shape) for port in ports) else []
     with explained("cannot check the exported model"):
         return compare(
-            lambda feeds: session.run(None, feeds), expected, inputs, is_exact=is_exact, fp16=False
+            lambda feeds: session.run(None, feeds), expected, inputs, is_exact=is_exact(exported), fp16=False
         )
 
 

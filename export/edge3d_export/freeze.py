@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from edge3d.errors import Error
 from edge3d.native import Spec
-from edge3d.nn import BinaryLayer
+from edge3d.nn import BinaryLayer, FeatureNorm
 from edge3d.nn.binary import BinaryConv
 from edge3d.ops.binary_conv import to_file_bits
 from edge3d.ops.torch_ops import onnx_node
 
-_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, FeatureNorm)
 
 
 def frozen(model: nn.Module) -> nn.Module:
@@ -53,9 +53,10 @@ class _BatchNorm(_Affine):
     def __init__(self, norm: Any) -> None:
         scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
         super().__init__(scale, (norm.bias if norm.affine else 0) - norm.running_mean * scale)
+        self.is_channel_last = isinstance(norm, FeatureNorm)
 
     def forward(self, x: Tensor) -> Tensor:
-        shape = (-1, *[1] * (x.ndim - 2))
+        shape = (-1,) if self.is_channel_last else (-1, *[1] * (x.ndim - 2))
         return x * self.scale.reshape(shape).float() + self.shift.reshape(shape).float()
 
 

@@ -1,5 +1,11 @@
-# edge3d_add_kernels(<name>) makes an interface target that brings in the operator table and its CPU
-# kernels. Operators register themselves, so their objects are linked whole, not from an archive.
+# The target edge3d_kernels: the operator table and its CPU kernels. Operators register themselves,
+# so their objects are linked whole, not from an archive.
+
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH EDGE3D_PLUGINS_DIR)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+find_package(Threads REQUIRED)
 
 set(EDGE3D_ISAS portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -23,21 +29,19 @@ file(GLOB EDGE3D_TABLE_SOURCES CONFIGURE_DEPENDS
 file(GLOB EDGE3D_CPU_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cpu.cpp)
 file(GLOB EDGE3D_CUDA_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cuda.cu)
 
-function(edge3d_add_kernels name)
-  add_library(${name} INTERFACE)
-  target_link_libraries(${name} INTERFACE edge3d_options Threads::Threads)
-  # Slowest set first: the linker keeps the first copy of a shared inline function, which every
-  # later set can then run.
-  foreach(part table ${EDGE3D_ISAS})
-    if(part STREQUAL table)
-      add_library(${name}_${part} OBJECT ${EDGE3D_TABLE_SOURCES})
-    else()
-      add_library(${name}_${part} OBJECT ${EDGE3D_CPU_SOURCES})
-      string(TOUPPER ${part} upper)
-      target_compile_definitions(${name}_${part} PRIVATE EDGE3D_${upper})
-      target_compile_options(${name}_${part} PRIVATE ${EDGE3D_FLAGS_${part}})
-    endif()
-    target_link_libraries(${name}_${part} PRIVATE edge3d_options)
-    target_sources(${name} INTERFACE $<TARGET_OBJECTS:${name}_${part}>)
-  endforeach()
-endfunction()
+add_library(edge3d_kernels INTERFACE)
+target_link_libraries(edge3d_kernels INTERFACE edge3d_options Threads::Threads)
+# Slowest set first: the linker keeps the first copy of a shared inline function, which every
+# later set can then run.
+foreach(part table ${EDGE3D_ISAS})
+  if(part STREQUAL table)
+    add_library(edge3d_${part} OBJECT ${EDGE3D_TABLE_SOURCES})
+  else()
+    add_library(edge3d_${part} OBJECT ${EDGE3D_CPU_SOURCES})
+    string(TOUPPER ${part} upper)
+    target_compile_definitions(edge3d_${part} PRIVATE EDGE3D_${upper})
+    target_compile_options(edge3d_${part} PRIVATE ${EDGE3D_FLAGS_${part}})
+  endif()
+  target_link_libraries(edge3d_${part} PRIVATE edge3d_options)
+  target_sources(edge3d_kernels INTERFACE $<TARGET_OBJECTS:edge3d_${part}>)
+endforeach()

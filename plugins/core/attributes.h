@@ -30,9 +30,6 @@ class Attributes {
                                int high) const;
   float real(const std::string& name, float low, float high) const;
 
-  const std::map<std::string, std::vector<int64_t>>& all_ints() const { return ints_; }
-  const std::map<std::string, float>& all_floats() const { return floats_; }
-
  private:
   std::map<std::string, std::vector<int64_t>> ints_;
   std::map<std::string, float> floats_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <limits>
 
 // Marks arithmetic that the CPU and CUDA kernels share.
@@ -48,6 +49,26 @@ EDGE3D_SHARED constexpr T greater(T a, T b) {
 template <class T>
 EDGE3D_SHARED constexpr T clamped(T value, T low, T high) {
   return lesser(greater(value, low), high);
+}
+
+// Distances are never negative, so as integers their bits keep their order, with NaN last.
+constexpr int32_t kInfinityBits = 0x7f800000;
+
+EDGE3D_SHARED int32_t bits_of(float value) {
+  int32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
+
+EDGE3D_SHARED float float_of(int32_t bits) {
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// An index from a tensor, which may count from the end. A wild one must not leave the buffer.
+EDGE3D_SHARED int safe_index(int64_t index, int count) {
+  return int(clamped<int64_t>(index < 0 ? index + count : index, 0, count - 1));
 }
 
 EDGE3D_SHARED constexpr Word low_bits(int count) {

@@ -44,6 +44,8 @@ void check_input(const InputSpec& spec, const Tensor& tensor) {
     fail(spec.name, " must be ", describe(spec.type, spec.shape), ", not ",
          describe(tensor.type, shape));
   }
+  require(!spec.max_rows || (1 <= shape[1] && shape[1] <= spec.max_rows), spec.name,
+          " must have from 1 to ", spec.max_rows, " rows in each batch item, not ", tensor.shape[1]);
   check_item_size(tensor, spec.name);
 }
 
@@ -59,10 +61,13 @@ Extent Extent::of(int input, int axis, int64_t add, int64_t divide) {
   return extent;
 }
 
+void Operator::check_counts(size_t inputs, size_t outputs) const {
+  require(inputs == inputs_.size() && outputs == outputs_.size(), "expected ", inputs_.size(),
+          " inputs and ", outputs_.size(), " outputs, not ", inputs, " and ", outputs);
+}
+
 void Operator::infer(Tensors inputs, std::span<Tensor> outputs) const {
-  require(inputs.size() == inputs_.size() && outputs.size() == outputs_.size(), "expected ",
-          inputs_.size(), " inputs and ", outputs_.size(), " outputs, not ", inputs.size(), " and ",
-          outputs.size());
+  check_counts(inputs.size(), outputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_[i], inputs[i]);
   check(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -84,6 +89,15 @@ void Operator::run(Tensors inputs, Tensors outputs, const Threads& threads) cons
 void Operator::run(Tensors inputs, Tensors outputs, const CudaLaunch& launch) const {
   require(kWithCuda, "edge3d was compiled without CUDA: put nvcc on the PATH and reinstall it");
   if (!is_empty(outputs)) run_cuda(inputs, outputs, launch);
+}
+
+void require_same_size(Tensors inputs, int axis, std::initializer_list<int> which,
+                       const char* what) {
+  const int64_t size = inputs[*which.begin()].shape[axis];
+  for (const int input : which) {
+    require(inputs[input].shape[axis] == size, "the inputs differ in their ", what, ": ", size,
+            " and ", inputs[input].shape[axis]);
+  }
 }
 
 const std::vector<OperatorEntry>& operator_table() { return mutable_table(); }

@@ -24,7 +24,12 @@ struct InputSpec {
   const char* name;
   DType type;
   std::vector<int64_t> shape;  // kAny where the operator takes any size.
+  int64_t max_rows = 0;        // If set, axis 1 must have from one to this many entries.
 };
+
+inline InputSpec cloud_input(const char* name, int64_t width = 3) {
+  return {name, DType::kFloat, {kAny, kAny, width}, kMaxPoints};
+}
 
 // One axis of an output: a constant, or floor((an input's axis + add) / divide). TensorRT needs
 // shapes as expressions, so operators state this rule instead of computing numbers.
@@ -55,6 +60,8 @@ class Operator {
 
   const std::vector<InputSpec>& inputs() const { return inputs_; }
   const std::vector<OutputSpec>& outputs() const { return outputs_; }
+
+  void check_counts(size_t inputs, size_t outputs) const;
 
   // Checks the inputs' types and shapes, and fills in the outputs'. Reads no data.
   void infer(Tensors inputs, std::span<Tensor> outputs) const;
@@ -95,5 +102,8 @@ struct Registration {
                   }});
   }
 };
+
+// For check(): inputs that describe the same things must agree on how many there are.
+void require_same_size(Tensors inputs, int axis, std::initializer_list<int> which, const char* what);
 
 }  // namespace edge3d

@@ -24,6 +24,15 @@ EDGE3D_SHARED auto squared_distance(const Xyz<T>& a, const Xyz<U>& b) {
   return (dx * dx + dy * dy) + dz * dz;
 }
 
+// Never more than squared_distance() to a point in the box, rounding included: each step is the
+// same one, on a difference that is no larger.
+template <class T>
+EDGE3D_SHARED T squared_distance_to_box(const Xyz<T>& low, const Xyz<T>& high, const Point& p) {
+  const Xyz<T> nearest{clamped(p.x - T{}, low.x, high.x), clamped(p.y - T{}, low.y, high.y),
+                       clamped(p.z - T{}, low.z, high.z)};
+  return squared_distance(nearest, p);
+}
+
 struct Box {
   Point low{kInfinity, kInfinity, kInfinity};
   Point high{-kInfinity, -kInfinity, -kInfinity};

@@ -12,7 +12,7 @@ enum class DType : int32_t { kFloat = 1, kInt32 = 6, kInt64 = 7 };
 constexpr size_t size_of(DType type) { return type == DType::kInt64 ? 8 : 4; }
 
 constexpr int kMaxRank = 8;
-constexpr int kMaxTensors = 8;  // Inputs or outputs of one operator.
+constexpr int kMaxTensors = 10;  // Inputs or outputs of one operator.
 
 // A dense, row-major view. It has the layout of edge3d_tensor in the C API.
 struct Tensor {

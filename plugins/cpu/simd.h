@@ -62,6 +62,19 @@ EDGE3D_INLINE Floats splat(float value) { return value - Floats{}; }
 EDGE3D_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 EDGE3D_INLINE Words splat(Word value) { return value - Words{}; }
 
+// a * b + c, rounded once where the processor can. Never for coordinates.
+EDGE3D_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
+#if defined(EDGE3D_AVX512)
+  return (Floats)_mm512_fmadd_ps((__m512)a, (__m512)b, (__m512)c);
+#elif defined(EDGE3D_AVX2)
+  return _mm256_fmadd_ps(a, b, c);
+#elif defined(EDGE3D_NEON)
+  return vfmaq_f32(c, a, b);
+#else
+  return a * b + c;
+#endif
+}
+
 EDGE3D_INLINE Ints lane_numbers() {
   constexpr int32_t kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
   return load(kNumbers);

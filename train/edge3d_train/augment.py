@@ -18,11 +18,17 @@ class Augmentation:
     # either must see both.
     thin_share: float = 0.0
     thin_to: float = 0.2  # The smallest part of its points that a thinned cloud keeps.
+    shuffle: bool = False  # Makes farthest point sampling start at a random point.
 
-    def __call__(self, cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def choose_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The rows of a cloud to keep, in their new order."""
+        rows = rng.permutation(count) if self.shuffle else np.arange(count)
         if rng.random() < self.thin_share:
-            kept = rng.random(len(cloud)) < self.thin_to ** rng.random()
-            cloud = cloud[kept] if kept.any() else cloud
+            kept = rng.random(count) < self.thin_to ** rng.random()
+            return rows[kept] if kept.any() else rows
+        return rows
+
+    def move(self, cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         scales = np.array([rng.choice([-1.0, 1.0]) if axis in self.mirror else 1 for axis in "xyz"])
         if rng.random() < self.stretch_share:
             scales = scales * (1 + self.stretch) ** rng.uniform(-1, 1, 3)

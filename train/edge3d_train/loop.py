@@ -23,6 +23,7 @@ from edge3d_train.data import Dataset
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.recipe import OptimizerSettings, Recipe
+from edge3d_train.tasks import task_for
 
 _STATISTICS_BATCHES = 32
 _WARM_UP = 0.02  # Of a cosine schedule.
@@ -43,8 +44,10 @@ def train(
     return _Run(recipe, dataset.training_part(fold), run_folder, teacher).finish()
 
 
-def learning_rate(settings: OptimizerSettings, progress: float) -> float:
-    """`progress` runs from 0 to 1 over the whole run."""
+def learning_rate(recipe: Recipe, epochs_done: float) -> float:
+    settings, progress = recipe.optimizer, epochs_done / recipe.epochs
+    if settings.schedule == "halving":
+        return max(settings.rate / 2 ** (epochs_done // settings.halve_every), settings.final_rate)
     if settings.schedule == "exponential":
         return settings.rate * (settings.final_rate / settings.rate) ** progress
     left = min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
@@ -57,15 +60,17 @@ class _Run:
     ) -> None:
         self.recipe, self.folder = recipe, folder
         self.training, self.validation = dataset.split_validation(recipe.validation)
-        if len(self.training) < 2 or len(dataset.class_names) < 2:
+        self.task = task_for(recipe.model)
+        self.labels = self.task.labels(dataset)
+        if len(self.training) < 2 or len(self.labels) < 2:
             raise Error("training needs at least two classes, and a cloud of each. Add data.")
-        if teacher and teacher.labels != dataset.class_names:
+        if teacher and teacher.labels != self.labels:
             raise Error("the teacher knows other classes. Train it on this data first.")
         self.inputs = {"data": _fingerprint(dataset), "teacher": teacher is not None}
 
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         torch.manual_seed(recipe.seed)
-        self.model = self._placed(Recognizer(recipe.model, len(dataset.class_names)))
+        self.model = self._placed(Recognizer(recipe.model, len(self.labels)))
         self.teacher = self._placed(teacher.model()) if teacher else None
         self.optimizer = _optimizer(recipe.optimizer, self.model)
         self.epoch = 0
@@ -122,8 +127,13 @@ class _Run:
         torch.manual_seed(int(rng.integers(2**63)))
         order, size = rng.permutation(len(self.training)), self._batch_size()
         for rows in order[: len(order) // size * size].reshape(-1, size):
-            clouds = [self.recipe.augment(self.training.clouds[row], rng) for row in rows]
-            yield self._tensor(pad_clouds(clouds)), self._tensor(self.training.labels[rows])
+            clouds, kept = [], []
+            for row in rows:
+                cloud = self.training.clouds[row]
+                kept.append(self.recipe.augment.choose_points(len(cloud), rng))
+                clouds.append(self.recipe.augment.move(cloud[kept[-1]], rng))
+            targets = self.task.targets(self.training, rows, kept)
+            yield self._tensor(pad_clouds(clouds)), self._tensor(targets)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -134,20 +144,24 @@ class _Run:
         title = f"Epoch {self.epoch + 1}/{self.recipe.epochs}"
         total = torch.zeros((), device=self.device)
         for step, batch in enumerate(track(self._training_batches(), title, steps)):
-            progress = (self.epoch + (step + 0.5) / steps) / self.recipe.epochs
             for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate(self.recipe.optimizer, progress)
+                group["lr"] = learning_rate(self.recipe, self.epoch + (step + 0.5) / steps)
             total += self._step(*batch)
         if not total.isfinite():
             raise Error("the loss is no longer finite. Lower optimizer.rate and train again.")
         return total.item() / steps
 
-    def _step(self, points: Tensor, labels: Tensor) -> Tensor:
-        with self._autocast():
-            scores = self.model(points).float()
-            with torch.no_grad():
-                taught = self.teacher(points).float() if self.teacher else None
-        loss = training_loss(self.recipe.loss, self.model, scores, labels, taught)
+    def _step(self, points: Tensor, targets: Tensor) -> Tensor:
+        counted = targets >= 0
+
+        def scores_of(model: Recognizer) -> Tensor:
+            with self._autocast():
+                return self.task.scores(model(points))[counted].float()
+
+        scores = scores_of(self.model)
+        with torch.no_grad():
+            taught = scores_of(self.teacher) if self.teacher else None
+        loss = training_loss(self.recipe.loss, self.model, scores, targets[counted], taught)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
@@ -167,11 +181,9 @@ class _Run:
             return {}
         self.model.eval()
         clouds, size = self.validation.clouds, self.recipe.batch_size
-        scores = [
-            self.model(self._tensor(pad_clouds(clouds[start : start + size])))
-            for start in range(0, len(clouds), size)
-        ]
-        score = float(np.mean(torch.cat(scores).argmax(1).cpu().numpy() == self.validation.labels))
+        chunks = (pad_clouds(clouds[start : start + size]) for start in range(0, len(clouds), size))
+        scores = (self.task.scores(self.model(self._tensor(x))).cpu().numpy() for x in chunks)
+        score = self.task.quality(self.validation, itertools.chain.from_iterable(scores))
         if self.best_score is None or score >= self.best_score:
             self.best_score = score
             self._save(BEST)
@@ -180,7 +192,7 @@ class _Run:
     def _save(self, name: str) -> None:
         Checkpoint(
             self.recipe,
-            self.training.class_names,
+            self.labels,
             self.model.state_dict(),
             self.epoch,
             self.best_score,

@@ -26,6 +26,7 @@ class ModelSettings:
     binary: bool = False
     scale: Literal["channel", "layer"] = "channel"
     cell: float = 0.0  # Voxel networks: a cell's side. Zero fits each cloud to the grid.
+    width: float = 1.0  # Point networks: multiplies their channels.
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class OptimizerSettings:
     method: Literal["adamw", "nesterov"] = "adamw"
     rate: float = 0.002
     final_rate: float = 1e-6
-    schedule: Literal["cosine", "exponential"] = "cosine"
+    schedule: Literal["cosine", "exponential", "halving"] = "cosine"
+    halve_every: int = 20  # Epochs.
     weight_decay: float = 0.0
 
 
@@ -66,6 +68,7 @@ class Recipe:
             (self.batch_size >= 2, "batch_size must be at least 2, for batch norm"),
             (self.validation < 1, "validation must be a share below 1"),
             (self.optimizer.rate > 0, "optimizer.rate must be positive"),
+            (self.optimizer.halve_every >= 1, "optimizer.halve_every must be at least 1"),
             (self.augment.turns >= 1, "augment.turns must be at least 1"),
             (set(self.augment.mirror) <= set("xyz"), "augment.mirror may name only x, y and z"),
         ]:

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/isa.h"
 #include "core/operator.h"
+#include "core/variant.h"
 #include "hosts/c_api/edge3d_ops.h"
 
 namespace edge3d {
@@ -142,4 +143,8 @@ const char* edge3d_active_isa(const char** name) {
 
 const char* edge3d_select_isa(const char* name) {
   return guarded([&] { select_isa(name); });
+}
+
+const char* edge3d_select_variant(const char* name) {
+  return guarded([&] { select_variant(name); });
 }

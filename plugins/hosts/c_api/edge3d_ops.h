@@ -47,6 +47,10 @@ const char* edge3d_active_isa(const char** name);
 /* For the whole process. */
 const char* edge3d_select_isa(const char* name);
 
+/* For tests: every operator takes its kernel for "small" or for "large" inputs, or chooses by size
+ * ("auto"). */
+const char* edge3d_select_variant(const char* name);
+
 #pragma GCC visibility pop
 
 #ifdef __cplusplus

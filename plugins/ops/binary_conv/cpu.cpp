@@ -141,7 +141,7 @@ class SlabTask {
   // Leaves in line[x] the OR of the pool window that starts at rows[x].
   void pool_rows(const Word* rows, Word* line) const {
     const int pitch = slab_.pitch(), plane = slab_.h.windows * pitch;
-    for (int x = 0; x < pitch; x += kLanes) {
+    for (int x = 0; x + slab_.w.pool <= slab_.w.windows; x += kLanes) {
       Words any{};
       for (int z = 0; z < slab_.d.pool; ++z) {
         for (int y = 0; y < slab_.h.pool; ++y) {

@@ -13,7 +13,7 @@ class Voxelize : public Operator {
         cell_(attributes.real("cell", 0, 1e30f)),
         output_(output) {
     require(cell_ == 0 || cell_ >= 1e-30f, "cell is too small");
-    inputs_ = {{"points", DType::kFloat, {kAny, kAny, 3}}};
+    inputs_ = {cloud_input("points")};
     const Extent batch = Extent::of(0, 0);
     if (output == Output::kBits) {
       outputs_ = {{DType::kInt32, {batch, size_, size_, words_for(size_)}}};
@@ -22,16 +22,7 @@ class Voxelize : public Operator {
     }
   }
 
-  size_t cuda_workspace(Tensors inputs) const override {
-    if constexpr (kWithCuda) return voxelize_cuda_workspace(problem(inputs, nullptr));
-    return 0;
-  }
-
  private:
-  void check(Tensors inputs) const override {
-    require(inputs[0].shape[1] <= kMaxPoints, "a cloud may have at most ", kMaxPoints, " points");
-  }
-
   void run_cpu(Tensors inputs, Tensors outputs, const Threads& threads) const override {
     with_active_isa([&](auto isa) { voxelize_cpu<isa>(problem(inputs, outputs[0].data), threads); });
   }

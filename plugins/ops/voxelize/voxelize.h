@@ -68,6 +68,5 @@ template <Isa>
 void voxelize_cpu(const VoxelizeProblem& problem, const Threads& threads);
 
 void voxelize_cuda(const VoxelizeProblem& problem, const CudaLaunch& launch);
-size_t voxelize_cuda_workspace(const VoxelizeProblem& problem);
 
 }  // namespace edge3d

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from edge3d.errors import Error
 from edge3d.files import StrPath
-from edge3d_train.data import folders, packs, sydney
+from edge3d_train.data import folders, packs, shapenet, sydney
 from edge3d_train.data.dataset import Dataset
 
 __all__ = ["Dataset", "load"]
@@ -19,4 +19,6 @@ def load(path: StrPath) -> Dataset:
         raise Error(f"there is no data at {path}. Give a .npz pack or a data set's folder.")
     if sydney.is_layout(path):
         return sydney.read(path)
+    if shapenet.is_layout(path):
+        return shapenet.read(path)
     return folders.read(path)

@@ -14,6 +14,9 @@ class Dataset:
     labels: np.ndarray  # Indices into class_names.
     class_names: list[str]
     splits: np.ndarray  # "train" or "test", or "fold0" to "fold3" in a cross-validated set.
+    # Only for part segmentation: each point's part, and where each class's parts start.
+    parts: Sequence[np.ndarray] | None = None
+    part_offsets: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.clouds)
@@ -21,7 +24,21 @@ class Dataset:
     def subset(self, rows: np.ndarray) -> "Dataset":
         rows = np.arange(len(self))[rows]
         clouds = [self.clouds[row] for row in rows]
-        return replace(self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows])
+        parts = None if self.parts is None else [self.parts[row] for row in rows]
+        return replace(self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows], parts=parts)
+
+    def parts_of(self, label: int) -> range:
+        assert self.part_offsets is not None
+        return range(*self.part_offsets[label : label + 2])
+
+    def part_names(self) -> list[str]:
+        if self.parts is None:
+            raise Error("a segmenter needs data with a part for each point, such as ShapeNet Part.")
+        return [
+            f"{name} {number}"
+            for label, name in enumerate(self.class_names)
+            for number, _ in enumerate(self.parts_of(label), 1)
+        ]
 
     @property
     def has_folds(self) -> bool:

@@ -26,18 +26,17 @@ class _Entry(NamedTuple):
 
 def read(root: Path) -> Dataset:
     entries = _list_files(root)
-    cached = cache_folder() / "data" / f"{_fingerprint(entries)}.npz"
-    if cached.is_file():
-        return packs.read(cached)
+    return packs.cached((entry.path for entry in entries), lambda: _read_files(root, entries))
+
+
+def _read_files(root: Path, entries: list[_Entry]) -> Dataset:
     class_names = sorted({entry.class_name for entry in entries})
-    dataset = Dataset(
+    return Dataset(
         [_read_cloud(entry.path) for entry in track(entries, f"Reading {root.name}")],
         np.array([class_names.index(entry.class_name) for entry in entries]),
         class_names,
         np.array([entry.split for entry in entries]),
     )
-    packs.write(cached, dataset)
-    return dataset
 
 
 def _read_cloud(path: Path) -> np.ndarray:
@@ -65,9 +64,3 @@ def _list_files(root: Path) -> list[_Entry]:
         loose = next(entry.path for entry in entries if not entry.split)
         raise Error(f"{loose} is in no split, though other files are. Move it to train/ or test/.")
     return entries
-
-
-def _fingerprint(entries: list[_Entry]) -> str:
-    stats = [(entry, entry.path.stat()) for entry in entries]
-    listing = [(str(e.path.resolve()), *e[1:], s.st_size, s.st_mtime_ns) for e, s in stats]
-    return hashlib.sha256(repr((edge3d.__version__, listing)).encode()).hexdigest()[:32]

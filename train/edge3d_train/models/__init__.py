@@ -1,32 +1,65 @@
 """The networks, and the preprocessing that turns each into a model of raw points."""
 
+import torch
 from torch import Tensor, nn
 
 from edge3d import ops
 from edge3d.errors import Error
 from edge3d.nn.binary import Scale
-from edge3d_train.models import voxel
+from edge3d_train.models import fastpointnn, voxel
 from edge3d_train.recipe import ModelSettings
 
-NETWORKS = tuple(voxel.LAYOUTS)
+SEGMENTER = "fastpointnn-seg"
+NETWORKS = (*voxel.LAYOUTS, "fastpointnn", SEGMENTER)
 
 
-def create(network: str, classes: int, binary: bool = False, scale: Scale = "channel") -> nn.Module:
-    """An untrained network that takes a 0/1 grid [B, 1, 32, 32, 32] and gives class scores."""
+def create(
+    network: str, classes: int, binary: bool = False, scale: Scale = "channel", width: float = 1.0
+) -> nn.Module:
+    """An untrained network, on a 0/1 grid [B, 1, 32, 32, 32] or on normalised points [B, N, 3].
+
+    Args:
+        classes: or parts, for the segmenter.
+        scale: of a voxel network's binary layers. See `edge3d.nn.BinaryLayer`.
+        width: multiplies the channels of a point network.
+    """
     if network not in NETWORKS:
         raise Error(f"there is no network {network!r}. Choose one of: {', '.join(NETWORKS)}.")
-    return voxel.voxel_network(voxel.LAYOUTS[network], classes, binary, scale)
+    if network in voxel.LAYOUTS:
+        if width != 1:
+            raise Error(f"{network} has one width. Leave `width` out.")
+        return voxel.voxel_network(voxel.LAYOUTS[network], classes, binary, scale)
+    if network != SEGMENTER:
+        return fastpointnn.Classifier(classes, width, binary)
+    if binary:
+        raise Error(f"{SEGMENTER} has no binary form. Leave `binary` out.")
+    return fastpointnn.Segmenter(classes, width)
 
 
 class Recognizer(nn.Module):
-    """A network behind its preprocessing. It takes raw points [B, N, 3], z up."""
+    """A network behind its preprocessing. It takes raw points [B, N, 3], z up.
+
+    A classifier gives scores [B, classes]. The segmenter gives each point's label [B, N], which is
+    -1 if it is absent, the part scores of at most 2048 points [B, 2048, parts], and each point's
+    nearest among those [B, N].
+    """
 
     def __init__(self, settings: ModelSettings, classes: int) -> None:
         super().__init__()
-        self.cell = settings.cell
-        self.output_names = ["scores"]
-        self.network = create(settings.network, classes, settings.binary, settings.scale)
+        self.settings = settings
+        self.network = create(settings.network, classes, settings.binary, settings.scale, settings.width)
+        self.segments = settings.network == SEGMENTER
+        self.output_names = ["labels", "scores", "nearest"] if self.segments else ["scores"]
 
-    def forward(self, points: Tensor) -> Tensor:
-        grid = ops.voxelize(points, voxel.GRID_SIZE, self.cell)
-        return self.network(grid.to(points.dtype))
+    def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        if self.settings.network in voxel.LAYOUTS:
+            return self.network(ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell).to(points.dtype))
+        normalized = ops.normalize(points)
+        limit = fastpointnn.SEGMENTER_POINTS if self.segments else fastpointnn.CLASSIFIER_POINTS
+        kept = ops.downsample(normalized, limit)
+        scores = self.network(kept.to(points.dtype))
+        if not self.segments:
+            return scores
+        nearest, distances = (x.squeeze(2) for x in ops.knn(kept, normalized, 1))
+        labels = torch.where(distances.isinf(), -1, scores.argmax(2).gather(1, nearest))
+        return labels, scores, nearest

@@ -1,0 +1,15 @@
+"""The limits and the weight layout of the fused EdgeConv kernel (plugins/ops/edge_conv)."""
+
+import numpy as np
+
+MAX_LAYERS = 3
+MAX_WIDTH = 256
+
+_PANEL = 16
+
+
+def kernel_layer(weights: np.ndarray, bias: np.ndarray) -> list[np.ndarray]:
+    """From weights [out_channels, channels]: panels of 16 output channels, in pairs, and a bias."""
+    spare = -len(weights) % (2 * _PANEL)
+    panels = np.pad(weights, [(0, spare), (0, 0)]).reshape(-1, _PANEL, weights.shape[1])
+    return [np.ascontiguousarray(x, np.float32) for x in (panels.swapaxes(1, 2), np.pad(bias, (0, spare)))]

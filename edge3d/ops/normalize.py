@@ -1,0 +1,40 @@
+"""Clouds into the unit ball."""
+
+from edge3d.native import Spec
+from edge3d.ops.body_parts import BOUNDING_BOX, NAN, constants, squared_lengths
+from edge3d.ops.dispatch import Array, as_float32, call
+from edge3d.ops.schema import Schema
+
+
+def normalize(points: Array) -> Array:
+    """Subtracts the bounding box's centre, and divides by the largest distance from it.
+
+    It uses no sum, because a mean rounds differently in each runtime and would change FPS's order.
+
+    Args:
+        points: [B, N, 3].
+
+    Returns:
+        float32 [B, N, 3]. Absent points are NaN.
+    """
+    return call("Normalize", as_float32("points", points))[0]
+
+
+_BODY = f"""
+Normalize (points) => (normalized) {{
+    {BOUNDING_BOX}
+    {NAN}
+    {constants(zero=0.0, one=1.0, rows=[1])}
+    centred = Sub (points_clean, centre)
+    {squared_lengths("centred", axis=2)}
+    counted = Where (points_absent, zero, centred_squared)
+    largest = ReduceMax (counted, rows)
+    has_extent = Greater (largest, zero)
+    root = Sqrt (largest)
+    radius = Where (has_extent, root, one)
+    scaled = Div (centred, radius)
+    normalized = Where (points_absent, not_a_number, scaled)
+}}
+"""
+
+SCHEMAS = [Schema("Normalize", _BODY, "Tensor points", lambda points: [Spec("float32", points)])]

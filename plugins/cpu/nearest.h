@@ -1,0 +1,162 @@
+// The k nearest points to a query, with few branches that depend on the data.
+//
+// The distances are dealt into somewhat more than k piles. The kth least of the piles' minima is at
+// least the kth distance, and few others are below it. Those few are then ranked by counting.
+#pragma once
+
+#include "cpu/point_tree.h"
+
+namespace edge3d {
+namespace {
+
+// Distances are the bits of floats, and come in whole vectors. NaN is no point.
+class NearestSelector {
+ public:
+  // An upper bound on the kth least distance.
+  int32_t bound(const int32_t* distances, int count, int k) {
+    const int piles = lesser(round_up(k + k / 2 + 1, kLanes), count);
+    if (piles < k || piles > kMaxToRank) return kInfinityBits;
+    int32_t minima[kMaxToRank];
+    for (int pile = 0; pile < piles; pile += kLanes) {
+      Ints least = load(distances + pile);
+      for (int i = pile + piles; i < count; i += piles) least = lesser(least, load(distances + i));
+      store(minima + pile, least);
+    }
+    Ints kth = splat(kInfinityBits);
+    for (int pile = 0; pile < piles; pile += kLanes) {
+      const Ints mine = load(minima + pile);
+      Ints above{};
+      for (int i = 0; i < piles; i += 4) {
+        above -= ((minima[i] > mine) + (minima[i + 1] > mine)) + ((minima[i + 2] > mine) + (minima[i + 3] > mine));
+      }
+      kth = lesser(kth, piles - above >= k ? mine : kth);
+    }
+    return least_lane(kth);
+  }
+
+  // Writes the k nearest, ordered by distance and then index. The nearest fills any places left.
+  void select(const int32_t* distances, const int32_t* ids, int count, int k, int64_t* indices, float* nearest) {
+    const int found = collect(distances, ids, count, bound(distances, count, k));
+    if (found > kMaxToRank) {
+      sort(found, k, indices, nearest);
+    } else {
+      rank(found, k, indices, nearest);
+    }
+    if (found == 0) indices[0] = 0, nearest[0] = kInfinity;
+    for (int i = found; i < k; ++i) indices[i] = indices[0], nearest[i] = nearest[0];
+  }
+
+ private:
+  static constexpr int kMaxToRank = 32 * kLanes;  // Counting is quadratic.
+
+  int collect(const int32_t* distances, const int32_t* ids, int count, int32_t limit) {
+    near_ = near_scratch_.reserve(2 * (size_t(count) + kLanes));
+    near_ids_ = near_ + count + kLanes;
+    int32_t *near = near_, *near_ids = near_ids_;
+    int found = 0;
+    const auto take = [&](int start, int length) __attribute__((always_inline)) {
+      uint64_t beyond = 0;
+      EDGE3D_UNROLL
+      for (int i = 0; i < length; i += kLanes) beyond |= uint64_t{to_bits(load(distances + start + i) > limit)} << i;
+      for (uint64_t within = ~beyond & (~uint64_t{0} >> (64 - length)); within; within &= within - 1) {
+        const int i = start + std::countr_zero(within);
+        near[found] = distances[i], near_ids[found++] = ids[i];
+      }
+    };
+    int start = 0;
+    for (; start + 64 <= count; start += 64) take(start, 64);
+    if (start < count) take(start, count - start);
+    return found;
+  }
+
+  void rank(int found, int k, int64_t* indices, float* nearest) const {
+    int32_t places[kMaxToRank], distances[kMaxToRank + 1], ids[kMaxToRank + 1];
+    store(near_ + found, Ints{});
+    for (int first = 0; first < found; first += kLanes) {
+      const Ints mine = load(near_ + first), my_ids = load(near_ids_ + first);
+      Ints ahead{};
+      // A comparison that holds is -1, so a lower index also wins at an equal distance.
+      for (int i = 0; i < found; ++i) ahead -= mine - (my_ids > near_ids_[i]) > near_[i];
+      store(places + first, ahead);
+    }
+    for (int i = 0; i < found; ++i) distances[places[i]] = near_[i], ids[places[i]] = near_ids_[i];
+    for (int i = 0; i < lesser(found, k); ++i) indices[i] = ids[i], nearest[i] = float_of(distances[i]);
+  }
+
+  void sort(int found, int k, int64_t* indices, float* nearest) {
+    int64_t* keys = key_scratch_.reserve(found);
+    for (int i = 0; i < found; ++i) keys[i] = int64_t{near_[i]} << 32 | near_ids_[i];
+    const int wanted = lesser(found, k);
+    std::nth_element(keys, keys + wanted - 1, keys + found);
+    std::sort(keys, keys + wanted);
+    for (int i = 0; i < wanted; ++i) indices[i] = int32_t(keys[i]), nearest[i] = float_of(keys[i] >> 32);
+  }
+
+  Scratch<int32_t> near_scratch_;
+  Scratch<int64_t> key_scratch_;
+  int32_t *near_, *near_ids_;
+};
+
+// One cloud, prepared for many queries. Threads may share it once it is assigned.
+class SearchedCloud {
+ public:
+  void assign(const Point* points, int count, bool with_tree) {
+    present_ = columns_.assign(points, count);
+    has_tree_ = with_tree && present_ > 0;
+    if (has_tree_) tree_.build(columns_, present_);
+  }
+
+  int present() const { return present_; }
+  // One of these holds the points.
+  const PointTree* tree() const { return has_tree_ ? &tree_ : nullptr; }
+  PointView in_order() const { return columns_; }
+
+  void nearest(const Point& query, int k, int64_t* indices, float* distances) const {
+    thread_local NearestSelector thread_selector;
+    thread_local Scratch<int32_t> scratch;
+    NearestSelector& selector = thread_selector;
+    const int capacity = has_tree_ ? tree_.leaves().back().end() : round_up(present_, kLanes);
+    int32_t *measured = scratch.reserve(2 * size_t(capacity)), *ids = measured + capacity;
+    if (!is_present(query)) return selector.select(measured, ids, 0, k, indices, distances);
+    if (!has_tree_) {
+      measure(columns_, 0, capacity, query, measured);
+      return selector.select(measured, columns_.ids, capacity, k, indices, distances);
+    }
+
+    const PointView points = tree_.points();
+    const auto [begin, end] = points_near(query, k);
+    measure(points, begin, end, query, measured);
+    int count = 0;
+    tree_.for_each_leaf_within(query, selector.bound(measured, end - begin, k), [&](PointTree::Leaf leaf) {
+      for (int i = leaf.begin; i < leaf.end(); i += kLanes, count += kLanes) {
+        store(measured + count, squared_distance(points.vector(i), query));
+        store(ids + count, load(points.ids + i));
+      }
+    });
+    selector.select(measured, ids, count, k, indices, distances);
+  }
+
+ private:
+  EDGE3D_INLINE static void measure(const PointView points, int begin, int end, const Point query, int32_t* distances) {
+    for (int i = begin; i < end; i += kLanes) store(distances + i - begin, squared_distance(points.vector(i), query));
+  }
+
+  // A run of leaves with enough points to bound the kth distance.
+  std::pair<int, int> points_near(const Point& query, int k) const {
+    const auto& leaves = tree_.leaves();
+    size_t first = tree_.leaf_near(query), last = first;
+    for (int count = leaves[first].count; count < 2 * k && last - first + 1 < leaves.size();) {
+      if (first > 0) count += leaves[--first].count;
+      if (last + 1 < leaves.size()) count += leaves[++last].count;
+    }
+    return {leaves[first].begin, leaves[last].end()};
+  }
+
+  PointColumns columns_;
+  PointTree tree_;
+  int present_;
+  bool has_tree_;
+};
+
+}  // namespace
+}  // namespace edge3d

@@ -1,0 +1,221 @@
+// The spatial index of FPS, kNN and ball query: small leaves of nearby points, under a tree of
+// bounding boxes that is wide enough to test a node's children in a vector or two.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <vector>
+
+#include "core/cells.h"
+#include "cpu/point_columns.h"
+
+namespace edge3d {
+namespace {
+
+class PointTree {
+ public:
+  static constexpr int kLeafSize = 64;
+  static constexpr int kFanOut = 16;
+  static constexpr int kMaxLevels = 8;
+
+  // The boxes of kFanOut siblings.
+  struct alignas(64) Family {
+    float low[3][kFanOut], high[3][kFanOut];
+
+    // Of the children from `first`. NaN where there is no child.
+    EDGE3D_INLINE Ints distances(int first, const Point& p) const {
+      const auto corner = [&](const float(&c)[3][kFanOut]) {
+        return Xyz<Floats>{load(c[0] + first), load(c[1] + first), load(c[2] + first)};
+      };
+      return (Ints)squared_distance_to_box(corner(low), corner(high), p);
+    }
+  };
+
+  // A range of points(), which is filled up to whole vectors.
+  struct Leaf {
+    int begin, count;
+    int end() const { return begin + round_up(count, kLanes); }
+  };
+
+  // Reorders `cloud`, which holds `count` present points.
+  void build(PointColumns& cloud, int count) {
+    spare_.reserve(count);
+    cell_numbers_ = cell_scratch_.reserve(count + kLanes);
+    runs_.clear();
+    split(cloud, spare_, 0, count, 0);
+    gather_leaves();
+    build_levels();
+  }
+
+  const PointColumns& points() const { return points_; }
+  const std::vector<Leaf>& leaves() const { return leaves_; }
+
+  // Level 0 holds the leaves' boxes. Node n of a level is the parent of family n on the one below.
+  int top_level() const { return top_level_; }
+  int family_count() const { return int(families_.size()); }
+  int family_number(int level, int index) const { return first_family_[level] + index; }
+  const Family& family(int level, int index) const { return families_[family_number(level, index)]; }
+
+  // Calls visit(leaf) for each leaf whose box is within a squared distance, given as its bits.
+  template <class Visit>
+  void for_each_leaf_within(const Point& p, int32_t bound, const Visit& visit) const {
+    visit_family(top_level_, 0, p, bound, visit);
+  }
+
+  // A leaf close to `p`, though not always the closest.
+  int leaf_near(const Point& p) const {
+    int best = INT32_MAX, leaf = 0;
+    approach(top_level_, 0, p, best, leaf);
+    return leaf;
+  }
+
+ private:
+  struct Run {
+    const PointColumns* columns;
+    int begin, end;
+  };
+
+  // Deeper than this, points are spread over so many scales that sorting them is not worth it.
+  static constexpr int kMaxDepth = 12;
+
+  // Sorts a range into cells, from one buffer to the other. Crowded cells are split again in their
+  // own box, so a far outlier costs one more pass and no more.
+  void split(PointColumns& from, PointColumns& to, int begin, int end, int depth) {
+    const Box box = end - begin > kLeafSize && depth < kMaxDepth ? box_of(from, begin, end) : Box{};
+    if (!(box.low.x < box.high.x || box.low.y < box.high.y || box.low.z < box.high.z)) {
+      for (int i = begin; i < end; i += kLeafSize) runs_.push_back({&from, i, lesser(i + kLeafSize, end)});
+      return;
+    }
+    const int cuts = lesser<int>(std::bit_width(unsigned(end - begin) / 8), Cells::kMaxCuts - 1);
+    int* starts = count_cells(from, begin, end, Cells(box, cuts), cuts, starts_[depth]);
+    for (int i = begin; i < end; ++i) to.set(starts[cell_numbers_[i] + 1]++, from.point(i), from.ids[i]);
+    take_cells(to, from, starts, 1 << cuts, depth);
+  }
+
+  // Leaves cell c's start in entry c + 1. Placing the points then moves it on to the next cell's.
+  int* count_cells(const PointColumns& from, int begin, int end, const Cells& cells, int cuts, Scratch<int>& scratch) {
+    const int count = 1 << cuts;
+    int* starts = scratch.reserve(count + 2);
+    std::fill_n(starts, count + 2, 0);
+    uint16_t* parts[3];
+    for (int axis = 0; axis < 3; ++axis) {
+      parts[axis] = parts_[axis].reserve(cells.slices(axis));
+      for (int slice = 0; slice < cells.slices(axis); ++slice) parts[axis][slice] = cells.part(axis, slice);
+    }
+    for (int i = begin; i < end; i += kLanes) {
+      const Xyz<Floats> at = cells.position(from.vector(i));
+      int32_t slices[3][kLanes];
+      store(slices[0], __builtin_convertvector(at.x, Ints));
+      store(slices[1], __builtin_convertvector(at.y, Ints));
+      store(slices[2], __builtin_convertvector(at.z, Ints));
+      for (int lane = 0; lane < lesser(kLanes, end - i); ++lane) {
+        const int cell = parts[0][slices[0][lane]] | parts[1][slices[1][lane]] | parts[2][slices[2][lane]];
+        cell_numbers_[i + lane] = cell;
+        ++starts[cell + 2];
+      }
+    }
+    starts[0] = starts[1] = begin;
+    for (int cell = 2; cell <= count; ++cell) starts[cell] += starts[cell - 1];
+    return starts;
+  }
+
+  // The largest blocks of cells that fit a leaf become leaves.
+  void take_cells(PointColumns& sorted, PointColumns& spare, const int* starts, int cells, int depth) {
+    const int begin = starts[0], end = starts[cells];
+    if (cells == 1 || end - begin <= kLeafSize) return split(sorted, spare, begin, end, depth + 1);
+    take_cells(sorted, spare, starts, cells / 2, depth);
+    take_cells(sorted, spare, starts + cells / 2, cells / 2, depth);
+  }
+
+  static Box box_of(const PointColumns& columns, int begin, int end) {
+    VectorBox box;
+    for (int i = begin; i < end; i += kLanes) box.include(columns.vector(lesser(i, end - kLanes)));
+    return box.reduced();
+  }
+
+  void gather_leaves() {
+    leaves_.clear();
+    for (const Run& run : runs_) leaves_.push_back({leaves_.empty() ? 0 : leaves_.back().end(), run.end - run.begin});
+    points_.reserve(leaves_.back().end());
+    for (size_t n = 0; n < runs_.size(); ++n) {
+      const auto [columns, begin, end] = runs_[n];
+      int to = leaves_[n].begin;
+      for (int i = begin; i < end; i += kLanes, to += kLanes) {
+        points_.set_vector(to, columns->vector(i), load(columns->ids + i));
+      }
+      points_.fill_vector(leaves_[n].begin + leaves_[n].count);
+    }
+  }
+
+  void build_levels() {
+    boxes_.clear();
+    for (const Leaf& leaf : leaves_) boxes_.push_back(box_of(points_, leaf.begin, leaf.end()));
+    families_.clear();
+    for (top_level_ = 0;; ++top_level_) {
+      first_family_[top_level_] = int(families_.size());
+      const int nodes = int(boxes_.size()), parents = ceil_div(nodes, kFanOut);
+      for (int parent = 0; parent < parents; ++parent) boxes_[parent] = add_family(parent * kFanOut, nodes);
+      if (parents == 1) return;
+      boxes_.resize(parents);
+    }
+  }
+
+  // Returns the box around the family.
+  Box add_family(int first, int nodes) {
+    Family& family = families_.emplace_back();
+    Box whole;
+    for (int child = 0; child < kFanOut; ++child) {
+      Box box{{kNaN, kNaN, kNaN}, {kNaN, kNaN, kNaN}};
+      if (first + child < nodes) whole.include(box = boxes_[first + child]);
+      family.low[0][child] = box.low.x, family.low[1][child] = box.low.y, family.low[2][child] = box.low.z;
+      family.high[0][child] = box.high.x, family.high[1][child] = box.high.y, family.high[2][child] = box.high.z;
+    }
+    return whole;
+  }
+
+  template <class Visit>
+  void visit_family(int level, int index, const Point& p, int32_t bound, const Visit& visit) const {
+    Word near = 0;
+    for (int c = 0; c < kFanOut; c += kLanes) near |= to_bits(family(level, index).distances(c, p) <= bound) << c;
+    for (; near; near &= near - 1) {
+      const int child = index * kFanOut + std::countr_zero(near);
+      level ? visit_family(level - 1, child, p, bound, visit) : visit(leaves_[child]);
+    }
+  }
+
+  // Siblings' boxes overlap, so the nearest may not hold the nearest leaf. Others are tried while
+  // they could be several times nearer than the best leaf so far.
+  void approach(int level, int index, const Point& p, int32_t& best, int& leaf) const {
+    constexpr int32_t kQuarter = 2 << 23;  // In the bits of a float.
+    int32_t keys[kFanOut];
+    for (int c = 0; c < kFanOut; c += kLanes) {
+      store(keys + c, (family(level, index).distances(c, p) & -kFanOut) | (lane_numbers() + c));
+    }
+    while (true) {
+      Ints least = load(keys);
+      for (int c = kLanes; c < kFanOut; c += kLanes) least = lesser(least, load(keys + c));
+      const int32_t key = least_lane(least), child = index * kFanOut + key % kFanOut;
+      if (key >= lesser(best - kQuarter, kInfinityBits + kFanOut)) return;
+      if (level == 0) {
+        best = key, leaf = child;
+        return;
+      }
+      approach(level - 1, child, p, best, leaf);
+      keys[key % kFanOut] = INT32_MAX;
+    }
+  }
+
+  PointColumns points_, spare_;
+  Scratch<uint16_t> cell_scratch_, parts_[3];
+  uint16_t* cell_numbers_;
+  Scratch<int> starts_[kMaxDepth];
+  std::vector<Run> runs_;
+  std::vector<Leaf> leaves_;
+  std::vector<Box> boxes_;
+  std::vector<Family> families_;
+  int first_family_[kMaxLevels];
+  int top_level_;
+};
+
+}  // namespace
+}  // namespace edge3d

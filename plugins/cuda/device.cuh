@@ -1,0 +1,79 @@
+// Everything that the CUDA kernels ask of the runtime, and their inline PTX. The tests put a header
+// of the same name ahead of this one, and so run the kernels' own source on the host.
+#pragma once
+
+#include <cooperative_groups.h>
+#include <cuda_runtime.h>
+
+#include "core/error.h"
+#include "core/operator.h"
+
+namespace edge3d {
+
+inline void check_cuda(cudaError_t status) {
+  if (status != cudaSuccess) fail("CUDA: ", cudaGetErrorString(status));
+}
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  size_t shared_bytes = 0;
+};
+
+// Kernels take one argument: a struct.
+template <class Argument>
+void launch_kernel(void (*kernel)(Argument), Grid grid, const CudaLaunch& launch, Argument argument,
+                   bool cooperative = false) {
+  require(grid.blocks <= INT32_MAX, "the batch is too large for one launch");
+  void* arguments[] = {&argument};
+  const auto stream = static_cast<cudaStream_t>(launch.stream);
+  const auto function = reinterpret_cast<const void*>(kernel);
+  const dim3 blocks(grid.blocks), threads(grid.threads);
+  check_cuda(cooperative ? cudaLaunchCooperativeKernel(function, blocks, threads, arguments,
+                                                       grid.shared_bytes, stream)
+                         : cudaLaunchKernel(function, blocks, threads, arguments, grid.shared_bytes,
+                                            stream));
+}
+
+inline void clear_memory(void* data, size_t bytes, const CudaLaunch& launch) {
+  check_cuda(cudaMemsetAsync(data, 0, bytes, static_cast<cudaStream_t>(launch.stream)));
+}
+
+inline int multiprocessor_count() {
+  int device = 0, count = 0;
+  check_cuda(cudaGetDevice(&device));
+  check_cuda(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device));
+  return count;
+}
+
+// 1-bit tensor cores exist from sm_80 to sm_90. Later chips emulate them with eight int8 steps.
+template <class Argument>
+bool has_binary_mma(void (*kernel)(Argument)) {
+  cudaFuncAttributes attributes;
+  check_cuda(cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+  return attributes.ptxVersion >= 80 && attributes.binaryVersion < 100;
+}
+
+template <class T>
+__device__ T* dynamic_shared() {
+  extern __shared__ __align__(16) char memory[];
+  return reinterpret_cast<T*>(memory);
+}
+
+// Only in a cooperative launch.
+__device__ inline void sync_grid() { cooperative_groups::this_grid().sync(); }
+
+// c[16 x 8] += popcount(a[16 x 256] & b[256 x 8]), in the fragments of the PTX manual.
+__device__ inline void and_popcount_mma(const Word (&a)[4], const Word (&b)[2], int (&c)[4]) {
+#if __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 1000
+  asm volatile(
+      "mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.and.popc "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+  __trap();
+#endif
+}
+
+}  // namespace edge3d

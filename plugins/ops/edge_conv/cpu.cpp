@@ -1,0 +1,174 @@
+#include <algorithm>
+
+#include "cpu/scratch.h"
+#include "cpu/simd.h"
+#include "ops/edge_conv/edge_conv.h"
+
+namespace edge3d {
+namespace {
+
+// The tile of a product that stays in registers.
+constexpr int kColumns = kIsa == Isa::kAvx512 ? kPanelPair : kPanel;
+constexpr int kColumnVectors = kColumns / kLanes;
+constexpr int kRows = kIsa == Isa::kAvx512 ? 12 : kIsa == Isa::kPortable ? 3 : 6;
+
+// Edges that go through the layers together. Their values stay in the first-level cache.
+constexpr int kChunk = 24;
+// A constant pitch puts every row's address in the instruction. The odd line avoids set conflicts.
+constexpr int kPitch = kMaxEdgeWidth + 16;
+
+// Calls visit(c, T{}) with vectors while they fit, and then with floats.
+template <class Visit>
+EDGE3D_INLINE void for_each_channel(int channels, const Visit& visit) {
+  int c = 0;
+  for (; c + kLanes <= channels; c += kLanes) visit(c, Floats{});
+  for (; c < channels; ++c) visit(c, float{});
+}
+
+template <bool Activate>
+void multiply(const EdgeLayer layer, float slope, const float* __restrict input, int rows, float* __restrict output) {
+  for (int column = 0; column < layer.out_channels; column += kColumns) {
+    const auto weights_at = [&](int c, int v) {
+      return layer.weights + ((column + v * kLanes) / kPanel * layer.channels + c) * kPanel + v * kLanes % kPanel;
+    };
+    for (int first = 0; first < rows; first += kRows) {
+      Floats sums[kRows][kColumnVectors];
+      const float* weights[kColumnVectors];
+      EDGE3D_UNROLL
+      for (int v = 0; v < kColumnVectors; ++v) {
+        weights[v] = weights_at(0, v);
+        EDGE3D_UNROLL
+        for (int r = 0; r < kRows; ++r) sums[r][v] = load(layer.bias + column + v * kLanes);
+      }
+      const float* values = input + first * kPitch;
+#pragma GCC unroll 2
+      for (int64_t c = 0; c < layer.channels; ++c) {
+        EDGE3D_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const Floats value = splat(values[r * kPitch + c]);
+          EDGE3D_UNROLL
+          for (int v = 0; v < kColumnVectors; ++v) sums[r][v] = multiply_add(value, load(weights[v] + c * kPanel), sums[r][v]);
+        }
+      }
+      EDGE3D_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        EDGE3D_UNROLL
+        for (int v = 0; v < kColumnVectors; ++v) {
+          store(output + (first + r) * kPitch + column + v * kLanes, Activate ? activated(sums[r][v], slope) : sums[r][v]);
+        }
+      }
+    }
+  }
+}
+
+// Some consecutive edges of one centre.
+struct EdgeRun {
+  int64_t row;
+  int first, count;
+};
+
+void write_edges(const EdgeConvProblem& problem, const EdgeRun& run, float* values) {
+  const float *centre = problem.centre(run.row), *cloud = problem.cloud(run.row), slope = problem.slope;
+  for (int n = 0; n < run.count; ++n, values += kPitch) {
+    const float* neighbour = cloud + problem.neighbour_offset(run.row, run.first + n);
+    for_each_channel(problem.channels, [=]<class T>(int c, T) {
+      store(values + c, activated(load_as<T>(neighbour + c) + load_as<T>(centre + c), slope));
+    });
+  }
+}
+
+// The activation never falls, so it can wait until after the maximum.
+void pool_edges(const EdgeConvProblem& problem, const EdgeRun& run, const float* values) {
+  float* output = problem.output + run.row * problem.out_channels;
+  for_each_channel(problem.out_channels, [=, slope = problem.slope]<class T>(int c, T) {
+    T most = load_as<T>(values + c);
+    for (int n = 1; n < run.count; ++n) most = greater(most, load_as<T>(values + n * kPitch + c));
+    most = activated(most, slope);
+    store(output + c, run.first ? greater(most, load_as<T>(output + c)) : most);
+  });
+}
+
+// Neighbour lists are often filled up with their first entry, and repeats change no maximum.
+int distinct_edges(const Edges& edges, int64_t row) {
+  const int64_t* indices = edges.indices + row * edges.k;
+  int count = edges.k;
+  while (count > 1 && indices[count - 1] == indices[0]) --count;
+  return count;
+}
+
+void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
+  thread_local Scratch<float> scratch;
+  float* const buffer = scratch.reserve(2 * kChunk * kPitch);
+  for (int done = 0; row < end;) {
+    float *values = buffer, *next = buffer + kChunk * kPitch;
+    EdgeRun runs[kChunk];
+    int run_count = 0, edges = 0;
+    while (edges < kChunk && row < end) {
+      const int total = distinct_edges(problem, row), count = lesser(total - done, kChunk - edges);
+      write_edges(problem, runs[run_count++] = {row, done, count}, values + edges * kPitch);
+      edges += count;
+      if ((done += count) == total) done = 0, ++row;
+    }
+    std::fill(values + edges * kPitch, values + round_up(edges, kRows) * kPitch, 0.0f);
+    for (int i = 0; i < problem.layer_count; ++i, std::swap(values, next)) {
+      (i + 1 < problem.layer_count ? multiply<true> : multiply<false>)(problem.layers[i], problem.slope, values, edges, next);
+    }
+    for (int i = 0; i < run_count; values += runs[i++].count * kPitch) pool_edges(problem, runs[i], values);
+  }
+}
+
+// With no layer, the centre's term can wait until after the maximum too.
+void pool_neighbours(const EdgeConvProblem& problem, int64_t row) {
+  thread_local Scratch<int> scratch;
+  const int count = distinct_edges(problem, row);
+  int* offsets = scratch.reserve(problem.k);
+  for (int n = 0; n < count; ++n) offsets[n] = problem.neighbour_offset(row, n);
+  const float *centre = problem.centre(row), *cloud = problem.cloud(row), slope = problem.slope;
+  float* output = problem.output + row * problem.channels;
+  for_each_channel(problem.channels, [=]<class T>(int c, T) {
+    T most = load_as<T>(cloud + offsets[0] + c);
+    for (int n = 1; n < count; ++n) most = greater(most, load_as<T>(cloud + offsets[n] + c));
+    store(output + c, activated(most + load_as<T>(centre + c), slope));
+  });
+}
+
+}  // namespace
+
+template <>
+void edge_conv_cpu<kIsa>(const EdgeConvProblem& problem, const Threads& threads) {
+  if (problem.layer_count == 0) {
+    return threads.for_each(problem.rows(), 0.05 * problem.k * problem.channels, [&](int64_t row) { pool_neighbours(problem, row); });
+  }
+  double products = 0;
+  for (int i = 0; i < problem.layer_count; ++i) products += problem.layers[i].channels * problem.layers[i].out_channels;
+  // This many centres fill whole chunks, whatever k is.
+  threads.for_each(ceil_div(problem.rows(), kChunk), 0.015 * products * problem.k * kChunk, [&](int64_t group) {
+    convolve_rows(problem, group * kChunk, lesser((group + 1) * kChunk, problem.rows()));
+  });
+}
+
+template <>
+void pack_edges_cpu<kIsa>(const PackEdgesProblem& problem, const Threads& threads) {
+  const int channels = problem.channels, words = words_for(channels), k = problem.k;
+  threads.for_each(problem.rows(), 0.08 * k * channels, [&](int64_t row) {
+    const Edges edges = problem;
+    const float *centre = edges.centre(row), *cloud = edges.cloud(row);
+    Word* bits = problem.bits + row * k * words;
+    for (int n = 0; n < k; ++n) {
+      const float* neighbour = cloud + edges.neighbour_offset(row, n);
+      int first = 0;
+      for (; first + kWordBits <= channels; first += kWordBits) {
+        Word word = 0;
+        EDGE3D_UNROLL
+        for (int c = 0; c < kWordBits; c += kLanes) word |= to_bits(load(neighbour + first + c) >= -load(centre + first + c)) << c;
+        *bits++ = word;
+      }
+      if (first == channels) continue;
+      Word word = 0;
+      for (int c = first; c < channels; ++c) word |= Word{neighbour[c] >= -centre[c]} << (c - first);
+      *bits++ = word;
+    }
+  });
+}
+
+}  // namespace edge3d

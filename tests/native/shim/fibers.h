@@ -1,0 +1,30 @@
+// Runs a CUDA grid on one host thread. Each CUDA thread is a fiber that runs until it must wait.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+namespace shim {
+
+struct Index {
+  unsigned x;
+};
+
+// The running fiber's view.
+inline Index threadIdx, blockIdx, blockDim, gridDim;
+
+// Blocks run one after another, unless the launch is cooperative.
+void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative, const std::function<void()>& kernel);
+
+void sync_block();
+void sync_grid();
+void* dynamic_shared_memory();
+
+// Waits for the whole warp, and gives each lane's bytes. They stay valid until the next exchange.
+struct LaneBytes {
+  alignas(8) unsigned char bytes[24];
+};
+const LaneBytes* exchange_in_warp(const LaneBytes& mine);
+
+}  // namespace shim

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from edge3d import native
+from edge3d.ops.binary_conv import pack_words
+from edge3d.ops.edge_conv import kernel_layer
+
+
+def edge_inputs(channels, k):
+    rng = np.random.default_rng(0)
+    terms = [np.round(rng.normal(size=(2, count, channels)), 1).astype(np.float32) for count in (11, 14)]
+    indices = rng.integers(11, size=(2, 14, k))
+    indices[:, ::3, k // 2 :] = indices[:, ::3, :1]  # Filled up, as a ball query's are.
+    edges = terms[0][np.arange(2)[:, None, None], indices] + terms[1][:, :, None]
+    return [*terms, indices], edges
+
+
+@pytest.mark.parametrize(
+    ("channels", "widths", "k", "slope"),
+    [(300, [], 5, 0.2), (64, [64], 20, 0.0), (5, [33, 17], 1, 0.0), (40, [8, 256, 70], 45, 0.1)],
+)
+def test_fused_layers_match_the_written_out_ones(on_every_kernel, channels, widths, k, slope):
+    inputs, values = edge_inputs(channels, k)
+    rng = np.random.default_rng(1)
+    for width in widths:
+        weights, bias = rng.normal(size=(width, values.shape[-1])) / 8, rng.normal(size=width)
+        inputs += kernel_layer(weights, bias)
+        values = np.maximum(values, slope * values) @ weights.T + bias
+    attributes = {"channels": channels, "slope": slope} | ({"widths": widths} if widths else {})
+    (actual,) = native.kernel("FusedEdgeConv", attributes).run_numpy(*inputs)
+    np.testing.assert_allclose(actual, np.maximum(values, slope * values).max(2), atol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 64, 75])
+def test_packed_edges_are_the_signs(on_every_kernel, channels):
+    inputs, edges = edge_inputs(channels, 7)
+    (bits,) = native.kernel("PackEdges", {"channels": channels}).run_numpy(*inputs)
+    np.testing.assert_array_equal(bits, pack_words(edges >= 0))

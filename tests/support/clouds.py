@@ -1,0 +1,43 @@
+"""Clouds on which other libraries' users have reported faults."""
+
+import itertools
+
+import numpy as np
+
+
+def _hard_clouds():
+    rng = np.random.default_rng(0)
+    unit = rng.random((300, 3))
+    with_holes = rng.normal(size=(333, 3))
+    with_holes[rng.integers(333, size=120), rng.integers(3, size=120)] = [np.nan, np.inf, -np.inf] * 40
+    return {
+        "one point": [[1, 2, 3]],
+        "3 points": unit[:3],
+        "13 points": unit[:13],
+        "4 points and 4 zero rows": [*unit[:4], *np.zeros((4, 3))],
+        "16 points near the origin": 0.015 * (2 * unit[:16] - 1),
+        "lattice of ties": list(itertools.product(range(4), repeat=3)),
+        "NaN in row 0": [[np.nan, 0, 0], *unit[:100]],
+        "absent points throughout": with_holes,
+        "one point 200 km away": [*unit[:150], [2e5, 0, 0], *unit[150:]],
+        "offset by 1000": unit + 1000,
+        "all in one place": np.ones((600, 3)),
+        "flat": unit * [1, 1, 0],
+        "distances that overflow": (unit[:80] - 0.5) * 1e20,
+        "clusters at many scales": rng.normal(size=(1500, 3)) * 10.0 ** rng.integers(-4, 3, (1500, 1)),
+    }
+
+
+HARD_CLOUDS = {name: np.array(cloud, np.float32) for name, cloud in _hard_clouds().items()}
+
+
+def random_clouds(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=(*shape, 3)).astype(np.float32)
+
+
+def some_queries(cloud, count=12):
+    """Points of the cloud, points beside it, one far away and one absent."""
+    rng = np.random.default_rng(1)
+    queries = cloud[rng.integers(len(cloud), size=count)]
+    queries[::2] += rng.normal(0, 0.1, queries[::2].shape).astype(np.float32)
+    return np.concatenate([queries, np.array([[50, -70, 9], [0, np.nan, 0]], np.float32)])

@@ -1,0 +1,124 @@
+"""FastPointNN (Chen et al., "Fast Hierarchical Neural Network for Feature Learning on Point
+Cloud"), on normalised points [B, N, 3]."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from edge3d import ops
+from edge3d.nn import BinaryLinear, EdgeConv, FeatureNorm
+from edge3d.nn.edge_conv import max_over
+
+CLASSIFIER_POINTS = 1024
+SEGMENTER_POINTS = 2048
+
+
+def _scaled(width: float, *channels: int) -> list[int]:
+    return [max(round(count * width / 8), 1) * 8 for count in channels]
+
+
+def _mlp(channels: int, widths: Sequence[int], binary: bool, dropout: float = 0.0) -> nn.Sequential:
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    for index, width in enumerate(widths, 1):
+        layers[f"fc{index}"] = (BinaryLinear if binary else nn.Linear)(channels, width, bias=False)
+        layers[f"norm{index}"] = FeatureNorm(width)
+        if not binary:
+            layers[f"relu{index}"] = nn.ReLU(inplace=True)
+            layers[f"dropout{index}"] = nn.Dropout(dropout)
+        channels = width
+    return nn.Sequential(layers)
+
+
+class Level(NamedTuple):
+    """A sampled cloud. Where FPS ran out of points, `centres` repeats them and `distinct` is
+    absent, so that a repeat is never a neighbour and changes no maximum."""
+
+    centres: Tensor
+    distinct: Tensor
+    features: Tensor
+
+
+class Encoder(nn.Module):
+    """512 and then 128 samples, each with neighbours from the points before its sampling."""
+
+    def __init__(self, width: float, binary: bool) -> None:
+        super().__init__()
+        self.fine_widths, self.coarse_widths = _scaled(width, 64, 64), _scaled(width, 128, 128)
+        self.fine = EdgeConv(3, self.fine_widths, binary, real_first=True)
+        self.coarse = EdgeConv(self.fine_widths[-1], self.coarse_widths, binary)
+
+    def forward(self, points: Tensor, coordinates: Tensor) -> tuple[Level, Level]:
+        _, centres, distinct = ops.sample(points, 512)
+        features = self.fine(coordinates, ops.knn(points, centres, 20)[0], centres.to(points.dtype))
+        # Sampling these again would take the same points in the same order.
+        first = slice(128)
+        neighbours = ops.knn(distinct, centres[:, first], 15)[0]
+        coarse = self.coarse(features, neighbours, features[:, first])
+        return Level(centres, distinct, features), Level(centres[:, first], distinct[:, first], coarse)
+
+
+def _zero_absent(points: Tensor) -> Tensor:
+    """No absent point is ever gathered, but its NaN would still reach a layer's gradient."""
+    return torch.where(points.isfinite(), points, 0)
+
+
+class Classifier(nn.Module):
+    """The binary form keeps its first edge layer and its last layer real."""
+
+    def __init__(self, classes: int, width: float, binary: bool) -> None:
+        super().__init__()
+        self.encoder = Encoder(width, binary)
+        *hidden, pooled = _scaled(width, 256, 512, 1024)
+        head = _scaled(width, 512, 256)
+        self.binary = binary
+        self.mlp = _mlp(self.encoder.coarse_widths[-1], hidden, binary)
+        self.widen = (BinaryLinear if binary else nn.Linear)(hidden[-1], pooled, bias=False)
+        self.widen_norm = FeatureNorm(pooled)
+        self.head = _mlp(pooled, head, binary, dropout=0.5)
+        self.scores = nn.Linear(head[-1], classes)
+
+    def forward(self, points: Tensor) -> Tensor:
+        _, coarse = self.encoder(points, _zero_absent(points))
+        wide = self.widen(self.mlp(coarse.features))
+        if self.binary:
+            return self.scores(self.head(self.widen_norm(max_over(wide, 1))).relu())
+        return self.scores(self.head(max_over(self.widen_norm(wide), 1).relu()))
+
+
+class Segmenter(nn.Module):
+    """Gives part scores [B, N, parts]. Those of an absent point mean nothing.
+
+    The paper leaves the head's input open. Here it is each point's own features beside the global
+    ones: the global ones alone would give every point the same part.
+    """
+
+    def __init__(self, parts: int, width: float) -> None:
+        super().__init__()
+        self.encoder = Encoder(width, binary=False)
+        middle, full = _scaled(width, 256, 256), _scaled(width, 512, 512, 1024)
+        first, *head = _scaled(width, 256, 256, 128)
+        self.middle = EdgeConv(self.encoder.fine_widths[-1] + self.encoder.coarse_widths[-1], middle)
+        self.full = EdgeConv(middle[-1] + 3, full)
+        # One layer on the two side by side, without copying the global features to every point.
+        self.own = nn.Linear(full[-1], first, bias=False)
+        self.shared = nn.Linear(full[-1], first, bias=False)
+        self.norm = FeatureNorm(first)
+        self.head = _mlp(first, head, binary=False, dropout=0.4)
+        self.scores = nn.Linear(head[-1], parts)
+
+    def forward(self, points: Tensor) -> Tensor:
+        coordinates = _zero_absent(points)
+        fine, coarse = self.encoder(points, coordinates)
+        x = ops.interpolate(coarse.distinct, coarse.features, fine.centres).to(points.dtype)
+        x = self.middle(torch.cat([x, fine.features], 2), ops.knn(fine.distinct, fine.centres, 15)[0])
+
+        x = ops.interpolate(fine.distinct, x, points).to(points.dtype)
+        neighbours, distances = ops.knn(points, points, 20)
+        x = self.full(torch.cat([x, coordinates], 2), neighbours)
+        # After a ReLU, zero is the least that a feature can be.
+        pooled = max_over(torch.where(distances[..., :1].isinf(), 0, x), 1)
+        x = self.norm(self.own(x) + self.shared(pooled).unsqueeze(1)).relu()
+        return self.scores(self.head(x))

@@ -1,0 +1,55 @@
+"""What differs between training a classifier and training a segmenter."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from edge3d.metrics import shape_iou
+from edge3d.nn.edge_conv import gather_rows
+from edge3d_train.data import Dataset
+from edge3d_train.models import SEGMENTER
+from edge3d_train.recipe import ModelSettings
+
+
+class Classification:
+    def labels(self, dataset: Dataset) -> list[str]:
+        return dataset.class_names
+
+    def targets(self, dataset: Dataset, rows: np.ndarray, kept: Sequence[np.ndarray]) -> np.ndarray:
+        """For a batch of `rows`, each cut down to its `kept` points. Negative ones do not count."""
+        return dataset.labels[rows]
+
+    def scores(self, outputs: Any) -> Tensor:
+        """A row of scores for each target, from the model's outputs."""
+        return outputs
+
+    def quality(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
+        """Accuracy."""
+        return float(np.mean([row.argmax() for row in scores] == dataset.labels))
+
+
+class Segmentation(Classification):
+    def labels(self, dataset: Dataset) -> list[str]:
+        return dataset.part_names()
+
+    def targets(self, dataset: Dataset, rows: np.ndarray, kept: Sequence[np.ndarray]) -> np.ndarray:
+        assert dataset.parts is not None
+        targets = np.full((len(rows), max(map(len, kept))), -1)
+        for target, row, points in zip(targets, rows, kept, strict=True):
+            target[: len(points)] = dataset.parts[row][points]
+        return targets
+
+    def scores(self, outputs: Any) -> Tensor:
+        _, scores, nearest = outputs
+        return gather_rows(scores, nearest)
+
+    def quality(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
+        """Instance mIoU."""
+        shapes = zip(dataset.parts or (), scores, dataset.labels, strict=True)
+        return float(np.mean([shape_iou(truth, x[: len(truth)], dataset.parts_of(label)) for truth, x, label in shapes]))
+
+
+def task_for(settings: ModelSettings) -> Classification:
+    return Segmentation() if settings.network == SEGMENTER else Classification()
