@@ -55,12 +55,15 @@ def lower(source: onnx.ModelProto, *, int1: bool = False, fp16: bool = False) ->
     return Lowered(model, layers, exact)
 
 
-def lower_baseline(source: onnx.ModelProto, *, fp16: bool = False) -> Lowered:
-    """The float network that a binary model is timed against."""
+def lower_baseline(source: onnx.ModelProto, *, fp16: bool = False, fuse: bool = True) -> Lowered:
+    """The float network that a binary model is timed against.
+
+    Without `fuse` it holds only operators that have a function body.
+    """
     model = prepared(source)
     float_twin(model)
     layers = list_layers(model, int1=False)
-    _finish(model, int1=False, fp16=fp16)
+    _finish(model, int1=False, fp16=fp16, fuse=fuse)
     return Lowered(model, layers, is_exact=True)
 
 
@@ -76,10 +79,11 @@ def prepared(source: onnx.ModelProto) -> ir.Model:
     return model
 
 
-def _finish(model: ir.Model, int1: bool, fp16: bool) -> None:
+def _finish(model: ir.Model, int1: bool, fp16: bool, fuse: bool = True) -> None:
     hoist_edge_affine(model)
     fold_affine(model)
-    fuse_edge_conv(model)
+    if fuse:
+        fuse_edge_conv(model)
     if int1:
         pack_layers(model)
     simulate_layers(model)

@@ -14,7 +14,7 @@ import numpy as np
 import edge3d
 from edge3d.errors import Error
 
-Attributes = Mapping[str, int | float | Sequence[int]]
+Attributes = Mapping[str, int | float | list[int]]
 
 _LIBRARIES = {"onnxruntime": "libedge3d_ops.so", "tensorrt": "libedge3d_tensorrt.so"}
 _REMEDIES = {
@@ -23,7 +23,7 @@ _REMEDIES = {
     "TensorRT_ROOT to a folder whose include/ holds TensorRT's headers, and reinstall edge3d.",
 }
 
-_TENSOR = struct.Struct("Pii8q")
+_TENSOR = struct.Struct("ii8q")
 _MAX_RANK = 8
 _DTYPES = {1: "float32", 6: "int32", 7: "int64"}
 _TYPE_CODES = {name: code for code, name in _DTYPES.items()}
@@ -116,27 +116,35 @@ class Signature(NamedTuple):
 
 
 def format_attributes(attributes: Attributes) -> str:
-    return " ".join(
-        f"{name}={','.join(map(str, value)) if isinstance(value, Sequence) else value}"
-        for name, value in attributes.items()
-    )
+    text = ""
+    for name, value in attributes.items():
+        text += f" {name}={','.join(map(str, value)) if isinstance(value, list) else value}"
+    return text
 
 
-def pack_tensors(specs: Sequence[Spec], addresses: Sequence[int]) -> bytes:
+def pack_tensors(specs: Sequence[Spec]) -> bytes:
     """An array of edge3d_tensor."""
     return b"".join(
         _TENSOR.pack(
-            address, _TYPE_CODES.get(dtype, 0), len(shape), *(*shape, *[0] * _MAX_RANK)[:_MAX_RANK]
+            _TYPE_CODES.get(dtype, 0), len(shape), *(*shape, *[0] * _MAX_RANK)[:_MAX_RANK]
         )
-        for (dtype, shape), address in zip(specs, addresses, strict=True)
+        for dtype, shape in specs
     )
 
 
 def unpack_tensors(packed: bytes) -> tuple[Spec, ...]:
     return tuple(
         Spec(_DTYPES[code], tuple(shape[:rank]))
-        for _, code, rank, *shape in _TENSOR.iter_unpack(packed)
+        for code, rank, *shape in _TENSOR.iter_unpack(packed)
     )
+
+
+class _Call(NamedTuple):
+    """What stays the same while a kernel's input shapes do."""
+
+    inputs: Sequence[tuple[Any, Any]]
+    packed_inputs: bytes
+    signature: Signature
 
 
 class Kernel:
@@ -148,39 +156,35 @@ class Kernel:
         self._handle = ctypes.c_void_p()
         handle = ctypes.byref(self._handle)
         _check(self._library.edge3d_create(name.encode(), attributes.encode(), handle), name)
-        self._output_count = self._library.edge3d_output_count(self._handle)
-        self._addresses = struct.Struct(f"{self._output_count}P")
-        self._last: tuple[Sequence[Spec], Signature] | None = None
+        self._last_call: _Call | None = None
 
     def __del__(self) -> None:
         if handle := getattr(self, "_handle", None):
             self._library.edge3d_destroy(handle)
 
     def infer(self, inputs: Sequence[Spec]) -> Signature:
-        last = self._last
-        if last and last[0] == inputs:
-            return last[1]
-        outputs = ctypes.create_string_buffer(_TENSOR.size * self._output_count)
-        workspace = ctypes.c_size_t()
-        packed = pack_tensors(inputs, [0] * len(inputs))
+        return self._call_for(inputs).signature
+
+    def _call_for(self, inputs: Sequence[tuple[Any, Any]]) -> _Call:
+        """From each input's dtype, of NumPy or of torch, and shape."""
+        call = self._last_call
+        if call is not None and call.inputs == inputs:
+            return call
+        packed = pack_tensors([Spec(str(dtype).removeprefix("torch."), x) for dtype, x in inputs])
+        count = self._library.edge3d_output_count(self._handle)
+        outputs, workspace = ctypes.create_string_buffer(_TENSOR.size * count), ctypes.c_size_t()
         message = self._library.edge3d_infer(
             self._handle, packed, len(inputs), outputs, ctypes.byref(workspace)
         )
         _check(message, self.name)
-        signature = Signature(unpack_tensors(outputs.raw), workspace.value)
-        self._last = (inputs, signature)
-        return signature
+        call = self._last_call = _Call(inputs, packed, Signature(unpack_tensors(outputs.raw), workspace.value))
+        return call
 
     def run_numpy(self, *inputs: np.ndarray, threads: int = 1) -> list[np.ndarray]:
         arrays = [np.ascontiguousarray(array) for array in inputs]
-        specs = [Spec(_dtype_name(array.dtype), array.shape) for array in arrays]
-        outputs = [np.empty(shape, dtype) for dtype, shape in self.infer(specs).outputs]
-        self._run(
-            self._library.edge3d_run_cpu,
-            specs,
-            [array.ctypes.data for array in arrays + outputs],
-            threads,
-        )
+        call = self._call_for([(array.dtype, array.shape) for array in arrays])
+        outputs = [np.empty(shape, dtype) for dtype, shape in call.signature.outputs]
+        self._run(self._library.edge3d_run_cpu, call, [*map(_address, arrays + outputs)], threads)
         return outputs
 
     def run_torch(self, *inputs: Any) -> list[Any]:
@@ -191,31 +195,34 @@ class Kernel:
         if device.type not in ("cpu", "cuda") or any(x.device != device for x in inputs):
             raise Error(f"{self.name}: move all inputs to the CPU, or to one CUDA device.")
         tensors = [tensor.contiguous() for tensor in inputs]
-        specs = [Spec(str(x.dtype).removeprefix("torch."), tuple(x.shape)) for x in tensors]
-        signature = self.infer(specs)
+        call = self._call_for([(tensor.dtype, tensor.shape) for tensor in tensors])
         outputs = [
             torch.empty(shape, dtype=getattr(torch, dtype), device=device)
-            for dtype, shape in signature.outputs
+            for dtype, shape in call.signature.outputs
         ]
         addresses = [tensor.data_ptr() for tensor in tensors + outputs]
         if device.type == "cpu":
-            self._run(self._library.edge3d_run_cpu, specs, addresses, torch.get_num_threads())
+            self._run(self._library.edge3d_run_cpu, call, addresses, torch.get_num_threads())
             return outputs
         with torch.cuda.device(device):
-            workspace = torch.empty(signature.workspace_bytes, dtype=torch.uint8, device=device)
+            workspace = torch.empty(call.signature.workspace_bytes, dtype=torch.uint8, device=device)
             stream = torch.cuda.current_stream().cuda_stream
-            self._run(self._library.edge3d_run_cuda, specs, addresses, workspace.data_ptr(), stream)
+            self._run(self._library.edge3d_run_cuda, call, addresses, workspace.data_ptr(), stream)
         return outputs
 
-    def _run(self, function: Any, inputs: list[Spec], addresses: list[int], *device: int) -> None:
-        count = len(inputs)
-        tensors = pack_tensors(inputs, addresses[:count])
-        outputs = self._addresses.pack(*addresses[count:])
-        _check(function(self._handle, tensors, count, outputs, *device), self.name)
+    def _run(self, function: Any, call: _Call, addresses: list[int], *device: int) -> None:
+        buffers = struct.pack("P" * len(addresses), *addresses)
+        if message := function(self._handle, call.packed_inputs, len(call.inputs), buffers, *device):
+            _check(message, self.name)
 
 
-# str(dtype) takes microseconds, which is as long as a small kernel.
-_dtype_name = functools.cache(str)
+def _address(array: np.ndarray) -> int:
+    try:  # A third of the time that `ctypes.data` takes, which matters beside a small kernel.
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):  # Read-only, or empty.
+        return array.ctypes.data
+
+
 _cached_kernel = functools.lru_cache(maxsize=256)(Kernel)
 
 

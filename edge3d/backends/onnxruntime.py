@@ -6,15 +6,18 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime
 
 from edge3d import native
-from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime, Runner
+from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime, Runner, ShapeRange
 from edge3d.backends.onnx_plan import OnnxPlanBackend
 from edge3d.manifest import Manifest
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
 
 _CPU = ["CPUExecutionProvider"]
 _FATAL_ONLY = 4  # Failures arrive as exceptions, and the log would print each a second time.
@@ -75,6 +78,12 @@ class OnnxRuntimeRunner(Runner):
 
 class OnnxRuntimeCpu(OnnxPlanBackend):
     name = "onnxruntime"
+
+    def build(self, model: "ir.Model", manifest: Manifest, shapes: ShapeRange) -> bytes:
+        from edge3d.passes.vectorise_maxima import vectorise_maxima
+
+        vectorise_maxima(model)
+        return super().build(model, manifest, shapes)
 
     def obstacle(self) -> str | None:
         return None

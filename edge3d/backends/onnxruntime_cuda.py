@@ -8,7 +8,8 @@ import onnxruntime
 from edge3d.backends import cuda
 from edge3d.backends.base import Feeds, LayerTime, Runner
 from edge3d.backends.cuda_runner import CudaRunner, DeviceTensor
-from edge3d.backends.onnxruntime import OnnxRuntimeCpu, open_session, profile_layers
+from edge3d.backends.onnx_plan import OnnxPlanBackend
+from edge3d.backends.onnxruntime import open_session, profile_layers
 from edge3d.errors import Error
 from edge3d.manifest import Manifest
 
@@ -50,13 +51,16 @@ class OnnxRuntimeCudaRunner(CudaRunner):
             return profile_layers(*self._settings, feeds)
 
 
-class OnnxRuntimeCuda(OnnxRuntimeCpu):
+class OnnxRuntimeCuda(OnnxPlanBackend):
     name = "onnxruntime-cuda"
 
     def obstacle(self) -> str | None:
         if not cuda.driver_obstacle() and _PROVIDER not in onnxruntime.get_available_providers():
             return "this ONNX Runtime has no CUDA provider. Replace it with onnxruntime-gpu"
         return cuda.obstacle()
+
+    def versions(self) -> dict[str, str]:
+        return {"onnxruntime": onnxruntime.__version__}
 
     def device_bytes_in_use(self) -> int:
         return cuda.bytes_in_use()

@@ -83,7 +83,7 @@ class EdgeConv(nn.Module):
         edges = gather_rows(for_neighbours, neighbours) + for_centres.unsqueeze(2)
 
         for norm, layer in zip(self.norms, self.layers, strict=False):
-            edges = layer(norm(edges) if self.binary else norm(edges).relu_())
+            edges = layer(norm(edges) if self.binary else norm(edges).relu())
         if self.binary:
             return self.norms[-1](max_over(edges, 2))
         return max_over(self.norms[-1](edges), 2).relu()

@@ -1,5 +1,6 @@
 """Sends an operator call to the kernels, to torch's tracer or to the ONNX exporter."""
 
+import functools
 import os
 import sys
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ from edge3d.errors import Error, explained
 DOMAIN = "edge3d"
 OPSET = 1  # The version of edge3d's ONNX format.
 
+_FLOAT32 = np.dtype(np.float32)
+
 Array = TypeVar("Array")  # A NumPy array or a torch tensor.
 
 
@@ -22,9 +25,9 @@ def is_tensor(value: object) -> bool:
 
 def as_float32(name: str, value: Any, width: int | None = 3) -> Any:
     """Checks that `value` is [batch, count, width], and casts it."""
-    if is_tensor(value):
+    if type(value) is not np.ndarray and is_tensor(value):
         value = value.float()
-    else:
+    elif type(value) is not np.ndarray or value.dtype != _FLOAT32:
         with explained(f"{name} must be an array of numbers"), np.errstate(over="ignore"):
             value = np.asarray(value, np.float32)
     if value.ndim != 3 or width not in (None, value.shape[2]):
@@ -36,17 +39,22 @@ def as_float32(name: str, value: Any, width: int | None = 3) -> Any:
 
 
 def as_count(name: str, value: Any) -> int:
-    if not isinstance(value, int | np.integer) or value < 1:
+    if not isinstance(value, (int, np.integer)) or value < 1:
         raise Error(f"{name} must be a positive whole number, not {value!r}.")
     return int(value)
 
 
 def call(name: str, *inputs: Any, **attributes: Any) -> list[Any]:
     """Runs a portable operator. The outputs are of the inputs' kind."""
-    if all(map(is_tensor, inputs)):
-        from edge3d.ops import torch_ops
-
-        return torch_ops.call(name, inputs, attributes)
-    if any(map(is_tensor, inputs)):
+    if all(type(value) is np.ndarray for value in inputs):
+        return native.kernel(name, attributes).run_numpy(*inputs, threads=_core_count())
+    if not all(map(is_tensor, inputs)):
         raise Error("the inputs mix NumPy arrays and torch tensors. Pass one kind.")
-    return native.kernel(name, attributes).run_numpy(*inputs, threads=len(os.sched_getaffinity(0)))
+    from edge3d.ops import torch_ops
+
+    return torch_ops.call(name, inputs, attributes)
+
+
+@functools.cache
+def _core_count() -> int:
+    return len(os.sched_getaffinity(0))

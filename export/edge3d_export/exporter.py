@@ -20,6 +20,8 @@ from edge3d.backends.onnxruntime import stock_session
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, write_bytes
 from edge3d.lowering import is_exact
+from edge3d.ops import binary_conv
+from edge3d.passes.float_layers import WEIGHTED
 from edge3d.passes.fold_affine import fold_affine
 from edge3d.passes.fold_thresholds import fold_thresholds
 from edge3d.passes.simplify import simplify
@@ -141,7 +143,7 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
     for node in model.graph:
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
         module = scopes[-2].removeprefix("network.") if len(scopes) > 1 else ""
-        is_layer = node.domain or node.op_type in ("Conv", "Gemm", "MatMul")
+        is_layer = node.op_type in (*WEIGHTED, *binary_conv.BODIES)
         node.name = module if module and is_layer else node.op_type.lower()
     simplify(model, keep_float64=True)
     fold_thresholds(model)

@@ -14,7 +14,7 @@ constexpr size_t size_of(DType type) { return type == DType::kInt64 ? 8 : 4; }
 constexpr int kMaxRank = 8;
 constexpr int kMaxTensors = 10;  // Inputs or outputs of one operator.
 
-// A dense, row-major view. It has the layout of edge3d_tensor in the C API.
+// A dense, row-major view.
 struct Tensor {
   void* data = nullptr;
   DType type = DType::kFloat;

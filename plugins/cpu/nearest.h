@@ -9,9 +9,12 @@
 namespace edge3d {
 namespace {
 
-// Distances are the bits of floats, and come in whole vectors. NaN is no point.
+// Distances are the bits of floats, and come in whole vectors. NaN is no point. Their buffer
+// has kSlack more entries that may be read.
 class NearestSelector {
  public:
+  static constexpr int kSlack = 64;
+
   // An upper bound on the kth least distance.
   int32_t bound(const int32_t* distances, int count, int k) {
     const int piles = lesser(round_up(k + k / 2 + 1, kLanes), count);
@@ -36,7 +39,21 @@ class NearestSelector {
 
   // Writes the k nearest, ordered by distance and then index. The nearest fills any places left.
   void select(const int32_t* distances, const int32_t* ids, int count, int k, int64_t* indices, float* nearest) {
-    const int found = collect(distances, ids, count, bound(distances, count, k));
+    write(collect(distances, ids, count, bound(distances, count, k)), k, indices, nearest);
+  }
+
+  // As select(), if at least k distances are within `limit`. That saves finding a bound.
+  bool select_within(int32_t limit, const int32_t* distances, const int32_t* ids, int count, int k, int64_t* indices, float* nearest) {
+    const int found = collect(distances, ids, count, limit);
+    if (found < k) return false;
+    found > 2 * k + 2 * kLanes ? select(distances, ids, count, k, indices, nearest) : write(found, k, indices, nearest);
+    return true;
+  }
+
+ private:
+  static constexpr int kMaxToRank = 32 * kLanes;  // Counting is quadratic.
+
+  void write(int found, int k, int64_t* indices, float* nearest) {
     if (found > kMaxToRank) {
       sort(found, k, indices, nearest);
     } else {
@@ -46,26 +63,23 @@ class NearestSelector {
     for (int i = found; i < k; ++i) indices[i] = indices[0], nearest[i] = nearest[0];
   }
 
- private:
-  static constexpr int kMaxToRank = 32 * kLanes;  // Counting is quadratic.
-
   int collect(const int32_t* distances, const int32_t* ids, int count, int32_t limit) {
     near_ = near_scratch_.reserve(2 * (size_t(count) + kLanes));
     near_ids_ = near_ + count + kLanes;
-    int32_t *near = near_, *near_ids = near_ids_;
+    int32_t *near = near_, *places = near_ids_;
     int found = 0;
-    const auto take = [&](int start, int length) __attribute__((always_inline)) {
-      uint64_t beyond = 0;
-      EDGE3D_UNROLL
-      for (int i = 0; i < length; i += kLanes) beyond |= uint64_t{to_bits(load(distances + start + i) > limit)} << i;
-      for (uint64_t within = ~beyond & (~uint64_t{0} >> (64 - length)); within; within &= within - 1) {
-        const int i = start + std::countr_zero(within);
-        near[found] = distances[i], near_ids[found++] = ids[i];
-      }
-    };
-    int start = 0;
-    for (; start + 64 <= count; start += 64) take(start, 64);
-    if (start < count) take(start, count - start);
+    for (int start = 0; start < count; start += 64) {
+      uint64_t within = ~to_two_words([&](int i) { return load(distances + start + i) > limit; });
+      within &= ~uint64_t{0} >> greater(start + 64 - count, 0);
+      // Four at a time, needed or not: a loop that stopped at the last would be mispredicted.
+      int32_t* place = places + found;
+      found += std::popcount(within);
+      do {
+        EDGE3D_UNROLL
+        for (int i = 0; i < 4; ++i, within &= within - 1) *place++ = start + std::countr_zero(within);
+      } while (within);
+    }
+    for (int i = 0; i < found; ++i) near[i] = distances[places[i]], places[i] = ids[places[i]];
     return found;
   }
 
@@ -112,31 +126,55 @@ class SearchedCloud {
   PointView in_order() const { return columns_; }
 
   void nearest(const Point& query, int k, int64_t* indices, float* distances) const {
-    thread_local NearestSelector thread_selector;
-    thread_local Scratch<int32_t> scratch;
-    NearestSelector& selector = thread_selector;
+    thread_local Searcher thread_searcher;
+    Searcher& searcher = thread_searcher;
+    NearestSelector& selector = searcher.selector;
     const int capacity = has_tree_ ? tree_.leaves().back().end() : round_up(present_, kLanes);
-    int32_t *measured = scratch.reserve(2 * size_t(capacity)), *ids = measured + capacity;
+    int32_t *measured = searcher.scratch.reserve(2 * size_t(capacity) + NearestSelector::kSlack), *ids = measured + capacity;
     if (!is_present(query)) return selector.select(measured, ids, 0, k, indices, distances);
     if (!has_tree_) {
       measure(columns_, 0, capacity, query, measured);
       return selector.select(measured, columns_.ids, capacity, k, indices, distances);
     }
 
-    const PointView points = tree_.points();
-    const auto [begin, end] = points_near(query, k);
-    measure(points, begin, end, query, measured);
-    int count = 0;
-    tree_.for_each_leaf_within(query, selector.bound(measured, end - begin, k), [&](PointTree::Leaf leaf) {
-      for (int i = leaf.begin; i < leaf.end(); i += kLanes, count += kLanes) {
-        store(measured + count, squared_distance(points.vector(i), query));
-        store(ids + count, load(points.ids + i));
-      }
-    });
-    selector.select(measured, ids, count, k, indices, distances);
+    const int32_t guess = lesser(bits_of(kGuessMargin * searcher.last_kth), +kInfinityBits);
+    int count = measure_within(query, guess, 8 * (k + PointTree::kLeafSize), measured, ids);
+    if (!selector.select_within(guess, measured, ids, count, k, indices, distances)) {
+      const auto [begin, end] = points_near(query, k);
+      measure(tree_.points(), begin, end, query, measured);
+      count = measure_within(query, selector.bound(measured, end - begin, k), capacity, measured, ids);
+      selector.select(measured, ids, count, k, indices, distances);
+    }
+    searcher.last_kth = distances[k - 1];
   }
 
  private:
+  // A query's kth distance is usually like the last one's. If a ball a little larger than that
+  // holds k points, they are the nearest. A wrong guess costs only time.
+  static constexpr float kGuessMargin = 1.5f;
+
+  struct Searcher {
+    NearestSelector selector;
+    Scratch<int32_t> scratch;
+    float last_kth = 0;
+  };
+
+  // Measures the leaves within a bound, and returns how many distances that gave: none, if it
+  // would be more than `most`.
+  int measure_within(const Point query, int32_t bound, int most, int32_t* distances, int32_t* ids) const {
+    int count = 0;
+    const bool is_whole = tree_.for_each_leaf_within(query, bound, [&](PointTree::Leaf leaf) {
+      const PointView points = tree_.points();
+      int at = count;
+      for (int i = leaf.begin; i < leaf.end(); i += kLanes, at += kLanes) {
+        store(distances + at, squared_distance(points.vector(i), query));
+        store(ids + at, load(points.ids + i));
+      }
+      return (count = at) <= most;
+    });
+    return is_whole ? count : 0;
+  }
+
   EDGE3D_INLINE static void measure(const PointView points, int begin, int end, const Point query, int32_t* distances) {
     for (int i = begin; i < end; i += kLanes) store(distances + i - begin, squared_distance(points.vector(i), query));
   }

@@ -1,5 +1,5 @@
 // The spatial index of FPS, kNN and ball query: small leaves of nearby points, under a tree of
-// bounding boxes that is wide enough to test a node's children in a vector or two.
+// bounding boxes that is wide enough to test a node's children in a few vectors.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,7 @@ namespace {
 class PointTree {
  public:
   static constexpr int kLeafSize = 64;
-  static constexpr int kFanOut = 16;
+  static constexpr int kFanOut = kWordBits;
   static constexpr int kMaxLevels = 8;
 
   // The boxes of kFanOut siblings.
@@ -31,7 +31,7 @@ class PointTree {
     }
   };
 
-  // A range of points(), which is filled up to whole vectors.
+  // A range of points(), filled up to whole vectors.
   struct Leaf {
     int begin, count;
     int end() const { return begin + round_up(count, kLanes); }
@@ -53,13 +53,17 @@ class PointTree {
   // Level 0 holds the leaves' boxes. Node n of a level is the parent of family n on the one below.
   int top_level() const { return top_level_; }
   int family_count() const { return int(families_.size()); }
+  int family_count(int level) const {
+    return (level == top_level_ ? family_count() : first_family_[level + 1]) - first_family_[level];
+  }
   int family_number(int level, int index) const { return first_family_[level] + index; }
   const Family& family(int level, int index) const { return families_[family_number(level, index)]; }
 
-  // Calls visit(leaf) for each leaf whose box is within a squared distance, given as its bits.
+  // Calls visit(leaf) for each leaf whose box is within a squared distance, given as its bits,
+  // until that returns false. Returns whether it never did.
   template <class Visit>
-  void for_each_leaf_within(const Point& p, int32_t bound, const Visit& visit) const {
-    visit_family(top_level_, 0, p, bound, visit);
+  bool for_each_leaf_within(const Point& p, int32_t bound, const Visit& visit) const {
+    return visit_family(top_level_, 0, p, bound, visit);
   }
 
   // A leaf close to `p`, though not always the closest.
@@ -174,13 +178,14 @@ class PointTree {
   }
 
   template <class Visit>
-  void visit_family(int level, int index, const Point& p, int32_t bound, const Visit& visit) const {
-    Word near = 0;
-    for (int c = 0; c < kFanOut; c += kLanes) near |= to_bits(family(level, index).distances(c, p) <= bound) << c;
+  bool visit_family(int level, int index, const Point& p, int32_t bound, const Visit& visit) const {
+    const Family& children = family(level, index);
+    Word near = ~to_word([&](int c) __attribute__((always_inline)) { return children.distances(c, p) > bound; });
     for (; near; near &= near - 1) {
       const int child = index * kFanOut + std::countr_zero(near);
-      level ? visit_family(level - 1, child, p, bound, visit) : visit(leaves_[child]);
+      if (!(level ? visit_family(level - 1, child, p, bound, visit) : visit(leaves_[child]))) return false;
     }
+    return true;
   }
 
   // Siblings' boxes overlap, so the nearest may not hold the nearest leaf. Others are tried while

@@ -16,7 +16,8 @@ EDGE3D_INLINE Words word_part(Words words, int part) {
 }
 
 // Without a 32-bit popcount, a tally holds a count in each byte, and this many parts fill it.
-constexpr int kPartsPerTally = kIsa == Isa::kAvx512 ? 1 << 30 : 255 / (8 / kWordParts);
+constexpr bool kTalliesFill = kIsa != Isa::kAvx512;
+constexpr int kPartsPerTally = 255 / (8 / kWordParts);
 
 EDGE3D_INLINE Words tally_of(Words part) {
 #if defined(EDGE3D_AVX512)

@@ -107,7 +107,7 @@ extern "C" __attribute__((visibility("default"))) int drive_build_phase(
   if (build.getOutputDataTypes(output_types.data(), output_count, input_types.data(), input_count)) return -2;
   if (build.getOutputShapes(input_shapes.data(), input_count, nullptr, 0, output_shapes.data(), output_count, calculator)) return -3;
   for (int i = 0; i < output_count; ++i) {
-    outputs[i] = {nullptr, int32_t(output_types[i]), output_shapes[i].nbDims, {}};
+    outputs[i] = {int32_t(output_types[i]), output_shapes[i].nbDims, {}};
     for (int axis = 0; axis < outputs[i].rank; ++axis) outputs[i].shape[axis] = value_of(output_shapes[i].d[axis]);
     tensors.push_back(describe(outputs[i]));
   }

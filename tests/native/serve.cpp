@@ -25,13 +25,13 @@ void check(const char* error) {
   if (error) throw std::runtime_error(error);
 }
 
-void run(const edge3d_operator* op, const std::string& device, const std::vector<edge3d_tensor>& inputs) {
+void run(const edge3d_operator* op, const std::string& device, const std::vector<edge3d_tensor>& inputs, std::vector<Buffer>& buffers) {
   std::vector<edge3d_tensor> outputs(edge3d_output_count(op));
   size_t workspace_bytes = 0;
   check(edge3d_infer(op, inputs.data(), inputs.size(), outputs.data(), &workspace_bytes));
-  std::vector<Buffer> buffers;
+  for (const edge3d_tensor& output : outputs) buffers.push_back(buffer_for(output));
   std::vector<void*> addresses;
-  for (const edge3d_tensor& output : outputs) addresses.push_back(buffers.emplace_back(buffer_for(output)).data());
+  for (Buffer& buffer : buffers) addresses.push_back(buffer.data());
   if (device == "cuda") {
     Buffer workspace(workspace_bytes, char(0xA5));
     check(edge3d_run_cuda(op, inputs.data(), inputs.size(), addresses.data(), workspace.data(), nullptr));
@@ -42,7 +42,7 @@ void run(const edge3d_operator* op, const std::string& device, const std::vector
   std::cout << outputs.size() << '\n';
   for (size_t i = 0; i < outputs.size(); ++i) {
     std::cout.write(reinterpret_cast<char*>(&outputs[i]), sizeof outputs[i]);
-    std::cout.write(buffers[i].data(), buffers[i].size());
+    std::cout.write(buffers[inputs.size() + i].data(), buffers[inputs.size() + i].size());
   }
 }
 
@@ -61,14 +61,13 @@ int main() {
       std::cin.read(reinterpret_cast<char*>(&input), sizeof input);
       Buffer& buffer = buffers.emplace_back(buffer_for(input));
       std::cin.read(buffer.data(), buffer.size());
-      input.data = buffer.data();
     }
 
     edge3d_operator* op = nullptr;
     try {
       check(edge3d_select_variant(variant.c_str()));
       check(edge3d_create(name.c_str(), attributes.c_str(), &op));
-      run(op, device, inputs);
+      run(op, device, inputs, buffers);
     } catch (const std::runtime_error& error) {
       std::cout << error.what() << '\n';
     }

@@ -24,7 +24,7 @@ SIMULATED = ["sanitized-avx2", "sanitized-avx512", "sanitized-cuda", "qemu-neon"
 KERNELS = [f"{place}:{variant}" for place in HARDWARE + SIMULATED for variant in ("small", "large")]
 EVERYWHERE = [*KERNELS, "function-body"]
 
-_TENSOR_BYTES = len(native.pack_tensors([native.Spec("float32", ())], [0]))
+_TENSOR_BYTES = len(native.pack_tensors([native.Spec("float32", ())]))
 
 
 @functools.cache
@@ -42,7 +42,7 @@ def _run_in_server(place, variant, name, attributes, arrays):
     request = f"{name} {device} {variant} {len(arrays)} {native.format_attributes(attributes)}\n"
     server.stdin.write(request.encode())
     for array in arrays:
-        server.stdin.write(native.pack_tensors([native.Spec(array.dtype.name, array.shape)], [0]))
+        server.stdin.write(native.pack_tensors([native.Spec(array.dtype.name, array.shape)]))
         server.stdin.write(array.tobytes())
     server.stdin.flush()
     reply = server.stdout.readline().decode().strip()

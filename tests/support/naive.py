@@ -10,9 +10,9 @@ def present(points):
 def squared_distances(points, query):
     with np.errstate(over="ignore"):
         squares = (points - query) ** 2
-    if points.shape[1] != 3:
-        return squares.sum(1)
-    return (squares[:, 0] + squares[:, 1]) + squares[:, 2]
+        if points.shape[1] != 3:
+            return squares.sum(1)
+        return (squares[:, 0] + squares[:, 1]) + squares[:, 2]
 
 
 def fps(points, samples):

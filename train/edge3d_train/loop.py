@@ -60,7 +60,7 @@ class _Run:
     ) -> None:
         self.recipe, self.folder = recipe, folder
         self.training, self.validation = dataset.split_validation(recipe.validation)
-        self.task = task_for(recipe.model)
+        self.task = task_for(recipe)
         self.labels = self.task.labels(dataset)
         if len(self.training) < 2 or len(self.labels) < 2:
             raise Error("training needs at least two classes, and a cloud of each. Add data.")
@@ -125,7 +125,8 @@ class _Run:
         # Seeding each epoch afresh makes a resumed run equal an unbroken one.
         rng = np.random.default_rng([self.recipe.seed, self.epoch])
         torch.manual_seed(int(rng.integers(2**63)))
-        order, size = rng.permutation(len(self.training)), self._batch_size()
+        order = self.training.epoch_order(rng, self.recipe.balance_classes)
+        size = self._batch_size()
         for rows in order[: len(order) // size * size].reshape(-1, size):
             clouds, kept = [], []
             for row in rows:

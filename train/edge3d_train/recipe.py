@@ -57,6 +57,8 @@ class Recipe:
     batch_size: int = 32
     seed: int = 0
     validation: float = 0.1  # The share of the training split that chooses the checkpoint.
+    # Draws every class equally often, and validates by mean per-class accuracy.
+    balance_classes: bool = False
     model: ModelSettings = field(default_factory=ModelSettings)
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     loss: LossSettings = field(default_factory=LossSettings)

@@ -1,19 +1,23 @@
 """What differs between training a classifier and training a segmenter."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from edge3d.metrics import shape_iou
+from edge3d.metrics import classification_scores, shape_iou
 from edge3d.nn.edge_conv import gather_rows
 from edge3d_train.data import Dataset
 from edge3d_train.models import SEGMENTER
-from edge3d_train.recipe import ModelSettings
+from edge3d_train.recipe import Recipe
 
 
+@dataclass(frozen=True)
 class Classification:
+    by_class: bool = False  # Whether every class weighs the same in `quality`.
+
     def labels(self, dataset: Dataset) -> list[str]:
         return dataset.class_names
 
@@ -27,7 +31,9 @@ class Classification:
 
     def quality(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
         """Accuracy."""
-        return float(np.mean([row.argmax() for row in scores] == dataset.labels))
+        predicted = np.array([row.argmax() for row in scores])
+        found = classification_scores(dataset.labels, predicted, dataset.class_names)
+        return found.mean_class_accuracy if self.by_class else found.accuracy
 
 
 class Segmentation(Classification):
@@ -51,5 +57,5 @@ class Segmentation(Classification):
         return float(np.mean([shape_iou(truth, x[: len(truth)], dataset.parts_of(label)) for truth, x, label in shapes]))
 
 
-def task_for(settings: ModelSettings) -> Classification:
-    return Segmentation() if settings.network == SEGMENTER else Classification()
+def task_for(recipe: Recipe) -> Classification:
+    return Segmentation() if recipe.model.network == SEGMENTER else Classification(recipe.balance_classes)

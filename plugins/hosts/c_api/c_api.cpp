@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <sstream>
 #include <thread>
 
@@ -12,9 +11,6 @@
 
 namespace edge3d {
 namespace {
-
-static_assert(sizeof(edge3d_tensor) == sizeof(Tensor) &&
-              offsetof(edge3d_tensor, shape) == offsetof(Tensor, shape));
 
 template <class Body>
 const char* guarded(const Body& body) noexcept {
@@ -75,7 +71,10 @@ struct Call {
   Call(const edge3d_operator* handle, const edge3d_tensor* given, int count)
       : op(*reinterpret_cast<const Operator*>(handle)) {
     require(0 <= count && count <= kMaxTensors, "too many inputs");
-    std::memcpy(static_cast<void*>(storage), given, count * sizeof(Tensor));
+    for (int i = 0; i < count; ++i) {
+      storage[i] = {nullptr, DType(given[i].type), given[i].rank, {}};
+      std::ranges::copy(given[i].shape, storage[i].shape);
+    }
     inputs = {storage, size_t(count)};
     outputs = {storage + count, op.outputs().size()};
     op.infer(inputs, outputs);
@@ -83,7 +82,7 @@ struct Call {
 
   template <class Device>
   void run(void* const* buffers, const Device& device) {
-    for (Tensor& output : outputs) output.data = *buffers++;
+    for (size_t i = 0; i < inputs.size() + outputs.size(); ++i) storage[i].data = buffers[i];
     op.run(inputs, outputs, device);
   }
 
@@ -116,19 +115,22 @@ const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs,
                          edge3d_tensor* outputs, size_t* workspace_bytes) {
   return guarded([&] {
     const Call call(op, inputs, input_count);
-    std::memcpy(outputs, call.outputs.data(), call.outputs.size_bytes());
+    for (const Tensor& output : call.outputs) {
+      *outputs = {int32_t(output.type), output.rank, {}};
+      std::ranges::copy(output.shape, outputs++->shape);
+    }
     *workspace_bytes = call.op.cuda_workspace(call.inputs);
   });
 }
 
 const char* edge3d_run_cpu(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
-                           void* const* outputs, int threads) {
-  return guarded([&] { Call(op, inputs, input_count).run(outputs, CallThreads(threads)); });
+                           void* const* buffers, int threads) {
+  return guarded([&] { Call(op, inputs, input_count).run(buffers, CallThreads(threads)); });
 }
 
 const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
-                            void* const* outputs, void* workspace, void* stream) {
-  return guarded([&] { Call(op, inputs, input_count).run(outputs, CudaLaunch{stream, workspace}); });
+                            void* const* buffers, void* workspace, void* stream) {
+  return guarded([&] { Call(op, inputs, input_count).run(buffers, CudaLaunch{stream, workspace}); });
 }
 
 int edge3d_has_cuda() { return kWithCuda; }

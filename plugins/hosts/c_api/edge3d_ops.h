@@ -18,7 +18,6 @@ typedef struct edge3d_operator edge3d_operator;
 
 /* Dense and row-major. `type` is numbered as in onnx.TensorProto. */
 typedef struct {
-  void* data;
   int32_t type;
   int32_t rank;
   int64_t shape[8];
@@ -33,11 +32,11 @@ int edge3d_output_count(const edge3d_operator* op);
 const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
                          edge3d_tensor* outputs, size_t* workspace_bytes);
 
-/* `outputs` are buffers of the sizes that edge3d_infer gave for these inputs. */
+/* `buffers` are the inputs' data, then room for the outputs that edge3d_infer described. */
 const char* edge3d_run_cpu(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
-                           void* const* outputs, int threads);
+                           void* const* buffers, int threads);
 const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
-                            void* const* outputs, void* workspace, void* stream);
+                            void* const* buffers, void* workspace, void* stream);
 
 int edge3d_has_cuda(void);
 

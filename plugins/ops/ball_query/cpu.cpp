@@ -29,6 +29,7 @@ void answer(const BallQueryProblem& problem, const SearchedCloud& cloud, int64_t
   } else if (is_present(query)) {
     cloud.tree()->for_each_leaf_within(query, bits_of(squared_radius), [&](PointTree::Leaf leaf) {
       found = take_within(cloud.tree()->points(), leaf.begin, leaf.end(), query, squared_radius, ids, found);
+      return true;
     });
     if (found > k) std::nth_element(ids, ids + k, ids + found);
     std::sort(ids, ids + lesser(found, k));

@@ -23,7 +23,7 @@ class SlabTask {
     windows_ = windows.reserve(slab.result_rows() * slab.w.windows);
     window_count_ = repeats_ ? repeats_->list_novel(windows_) : list_all_windows(slab, windows_);
 
-    for (int i = 0; kWordParts > 1 && i < slab.staged_words(); i += kLanes) {
+    for (int i = 0; kWordParts > 1 && i + kLanes < part_words; i += kLanes) {
       const Words words = load(staged + i);
       for (int part = 0; part < kWordParts; ++part) {
         store(staged + part * part_words + i, word_part(words, part));
@@ -95,19 +95,30 @@ class SlabTask {
     with_correction([padding](const Window& window, BlockInts& sums) { padding.apply(window, sums); });
   }
 
+  // A sum reaches its threshold with fewer mismatches than this.
+  BlockInts mismatch_limits(BlockInts thresholds) const {
+    const int products = problem_.taps() * problem_.channels;
+    for (Ints& vector : thresholds.vectors) {
+      vector = ((products - clamped(vector, splat(-products), splat(products + 1))) >> 1) + 1;
+    }
+    return thresholds;
+  }
+
   void compute_bits(int block) const {
     thread_local Scratch<Word> scratch;
     const int result_words = slab_.result_rows() * slab_.pitch();
     Word* results = scratch.reserve(result_words + slab_.pitch() + round_up(slab_.w.pool, kLanes));
     const auto thresholds = load_as<BlockInts>(problem_.thresholds + block * kBlock);
-    for_each_sum(block, [=](const Window& window, const BlockInts& sums) {
-      Word below = 0;
-      EDGE3D_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        below |= to_bits(thresholds.vectors[v] > sums.vectors[v]) << (v * kLanes);
-      }
-      results[window.result] = ~below;
-    });
+    if (needs_correction()) {
+      for_each_sum(block, [=](const Window& window, const BlockInts& sums) {
+        results[window.result] = ~to_word([&](int c) { return thresholds.at(c) > sums.at(c); });
+      });
+    } else {
+      const BlockInts limits = mismatch_limits(thresholds);
+      for_each_window(operands_, windows_, window_count_, [=](const Window& window, const BlockInts& mismatches) {
+        results[window.result] = to_word([&](int c) { return limits.at(c) > mismatches.at(c); });
+      });
+    }
     if (repeats_) repeats_->fill(results);
     pool_and_write(block, results, results + result_words);
   }

@@ -117,12 +117,16 @@ void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
   }
 }
 
+const int* neighbour_offsets(const Edges edges, int64_t row) {
+  thread_local Scratch<int> scratch;
+  int* offsets = scratch.reserve(edges.k);
+  for (int n = 0; n < edges.k; ++n) offsets[n] = edges.neighbour_offset(row, n);
+  return offsets;
+}
+
 // With no layer, the centre's term can wait until after the maximum too.
 void pool_neighbours(const EdgeConvProblem& problem, int64_t row) {
-  thread_local Scratch<int> scratch;
-  const int count = distinct_edges(problem, row);
-  int* offsets = scratch.reserve(problem.k);
-  for (int n = 0; n < count; ++n) offsets[n] = problem.neighbour_offset(row, n);
+  const int count = distinct_edges(problem, row), *offsets = neighbour_offsets(problem, row);
   const float *centre = problem.centre(row), *cloud = problem.cloud(row), slope = problem.slope;
   float* output = problem.output + row * problem.channels;
   for_each_channel(problem.channels, [=]<class T>(int c, T) {
@@ -130,6 +134,27 @@ void pool_neighbours(const EdgeConvProblem& problem, int64_t row) {
     for (int n = 1; n < count; ++n) most = greater(most, load_as<T>(cloud + offsets[n] + c));
     store(output + c, activated(most + load_as<T>(centre + c), slope));
   });
+}
+
+void pack_row(const PackEdgesProblem& problem, int64_t row) {
+  const int channels = problem.channels, words = words_for(channels), k = problem.k;
+  const int* offsets = neighbour_offsets(problem, row);
+  const float *centre = problem.centre(row), *cloud = problem.cloud(row);
+  Word* bits = problem.bits + row * k * words;
+  int first = 0;
+  for (; first + kWordBits <= channels; first += kWordBits, ++bits) {
+    Floats levels[kWordBits / kLanes];
+    for (int c = 0; c < kWordBits; c += kLanes) levels[c / kLanes] = -load(centre + first + c);
+    for (int n = 0; n < k; ++n) {
+      const float* neighbour = cloud + offsets[n] + first;
+      bits[n * words] = to_word([&](int c) { return load(neighbour + c) >= levels[c / kLanes]; });
+    }
+  }
+  for (int n = 0; first < channels && n < k; ++n) {
+    Word word = 0;
+    for (int c = first; c < channels; ++c) word |= Word{cloud[offsets[n] + c] >= -centre[c]} << (c - first);
+    bits[n * words] = word;
+  }
 }
 
 }  // namespace
@@ -149,26 +174,7 @@ void edge_conv_cpu<kIsa>(const EdgeConvProblem& problem, const Threads& threads)
 
 template <>
 void pack_edges_cpu<kIsa>(const PackEdgesProblem& problem, const Threads& threads) {
-  const int channels = problem.channels, words = words_for(channels), k = problem.k;
-  threads.for_each(problem.rows(), 0.08 * k * channels, [&](int64_t row) {
-    const Edges edges = problem;
-    const float *centre = edges.centre(row), *cloud = edges.cloud(row);
-    Word* bits = problem.bits + row * k * words;
-    for (int n = 0; n < k; ++n) {
-      const float* neighbour = cloud + edges.neighbour_offset(row, n);
-      int first = 0;
-      for (; first + kWordBits <= channels; first += kWordBits) {
-        Word word = 0;
-        EDGE3D_UNROLL
-        for (int c = 0; c < kWordBits; c += kLanes) word |= to_bits(load(neighbour + first + c) >= -load(centre + first + c)) << c;
-        *bits++ = word;
-      }
-      if (first == channels) continue;
-      Word word = 0;
-      for (int c = first; c < channels; ++c) word |= Word{neighbour[c] >= -centre[c]} << (c - first);
-      *bits++ = word;
-    }
-  });
+  threads.for_each(problem.rows(), 0.08 * problem.k * problem.channels, [&](int64_t row) { pack_row(problem, row); });
 }
 
 }  // namespace edge3d

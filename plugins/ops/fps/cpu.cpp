@@ -6,10 +6,10 @@ namespace edge3d {
 namespace {
 
 // Below these, building a tree costs more than it saves.
-constexpr int kMinPointsForTree = 256 * kLanes;
+constexpr int kMinPointsForTree = 80 * kLanes;
 constexpr int kMinSamplesForTree = 8 * kLanes;
 
-constexpr int kGroup = 64;  // Points whose greatest gaps are kept together.
+constexpr int kGroup = PointTree::kLeafSize;  // Points whose greatest gaps are kept together.
 
 EDGE3D_INLINE Ints shrink_gaps(const PointView& points, int32_t* gaps, int first, const Point& taken) {
   const Ints shrunk = lesser(load(gaps + first), (Ints)squared_distance(points.vector(first), taken));
@@ -21,6 +21,10 @@ void start_gaps(const PointView& points, int end, int32_t* gaps) {
   for (int i = 0; i < end; i += kLanes) {
     store(gaps + i, load(points.ids + i) == PointColumns::kFiller ? splat(kSpentGap) : splat(kInfinityBits));
   }
+}
+
+EDGE3D_INLINE uint64_t matches_in_group(const int32_t* gaps, int32_t gap) {
+  return to_two_words([&](int i) { return load(gaps + i) == gap; });
 }
 
 // The first group with a lane of this value, without a branch that would be mispredicted.
@@ -58,10 +62,7 @@ void sample_by_brute_force(PointColumns& cloud, int count, int samples, int32_t*
     }
     const int32_t widest = greatest_lane(overall);
     const int first = first_group_with(greatest, groups, widest) * kGroup;
-    uint64_t found = 0;
-    EDGE3D_UNROLL
-    for (int i = 0; i < kGroup; i += kLanes) found |= uint64_t{to_bits(load(gaps + first + i) == widest)} << i;
-    choice = first + std::countr_zero(found);
+    choice = first + std::countr_zero(matches_in_group(gaps + first, widest));
   }
 }
 
@@ -73,94 +74,112 @@ class TreeSampler {
     thread_local Scratch<int32_t> gap_scratch;
     thread_local Scratch<Widest> widest_scratch;
     const int end = tree.leaves().back().end();
-    gaps_ = gap_scratch.reserve(end);
+    gaps_ = gap_scratch.reserve(end + PointTree::kLeafSize);
     start_gaps(points_, end, gaps_);
     widest_ = widest_scratch.reserve(tree.family_count());
-    for (int i = 0; i < tree.family_count(); ++i) {
-      std::fill_n(widest_[i].gaps, kFanOut, kUnvisited);
-      std::fill_n(widest_[i].ids, kFanOut, PointColumns::kFiller);
+    for (int level = 0; level <= tree.top_level(); ++level) {
+      for (int index = 0; index < tree.family_count(level); ++index) start_family(level, index);
     }
   }
 
-  // Takes a point, and returns the index of the next.
-  int take(const Point& p, int id) {
-    taken_ = p, taken_id_ = id;
-    return update_family(tree_.top_level(), 0).id;
+  void sample(int samples, int32_t* order) {
+    for (int32_t i = 0, gap = kInfinityBits; i < samples; ++i) {
+      const int place = find_in_family(tree_.top_level(), 0, gap);
+      order[i] = points_.ids[place];
+      gaps_[place] = kSpentGap;
+      gap = update_family(tree_.top_level(), 0, points_.point(place));
+    }
   }
 
  private:
   static constexpr int kFanOut = PointTree::kFanOut;
-  // Above every distance but NaN, so the first sample visits exactly the children that exist.
-  static constexpr int32_t kUnvisited = kInfinityBits + 1;
 
-  struct Widest {
-    int32_t gaps[kFanOut], ids[kFanOut];
+  // Of each child in a family. Where its widest gap lies is found only once that is needed.
+  struct alignas(64) Widest {
+    int32_t gaps[kFanOut];
+    int32_t places[kFanOut];
+    Word known_places;
   };
 
-  struct Choice {
-    int32_t gap, id;
-  };
-
-  EDGE3D_INLINE static Choice choose(Ints greatest, const int32_t* gaps, const int32_t* ids, int count) {
-    const int32_t gap = greatest_lane(greatest);
-    Ints lowest = splat(PointColumns::kFiller);
-    for (int i = 0; i < count; i += kLanes) lowest = lesser(lowest, load(gaps + i) == gap ? load(ids + i) : lowest);
-    return {gap, least_lane(lowest)};
-  }
-
-  Choice update_family(int level, int index) {
+  void start_family(int level, int index) {
     Widest& widest = widest_[tree_.family_number(level, index)];
-    Word reached = 0;
+    widest.known_places = 0;
     for (int c = 0; c < kFanOut; c += kLanes) {
-      const Ints near = tree_.family(level, index).distances(c, taken_) < load(widest.gaps + c);
-      reached |= to_bits(near | (load(widest.ids + c) == taken_id_)) << c;
+      const Ints exists = tree_.family(level, index).distances(c, Point{}) <= kInfinityBits;
+      store(widest.gaps + c, exists ? splat(kInfinityBits) : splat(kSpentGap));
     }
-    for (; reached; reached &= reached - 1) {
-      const int c = std::countr_zero(reached), child = index * kFanOut + c;
-      const Choice choice = level ? update_family(level - 1, child) : update_leaf(tree_.leaves()[child]);
-      widest.gaps[c] = choice.gap, widest.ids[c] = choice.id;
-    }
-    Ints greatest = splat(kSpentGap);
-    for (int c = 0; c < kFanOut; c += kLanes) {
-      const Ints gaps = load(widest.gaps + c);
-      greatest = greater(greatest, gaps == kUnvisited ? greatest : gaps);
-    }
-    return choose(greatest, widest.gaps, widest.ids, kFanOut);
   }
 
-  EDGE3D_INLINE Choice update_leaf(const PointTree::Leaf leaf) {
+  // The point with this gap, the family's widest, that has the lowest index.
+  int find_in_family(int level, int index, int32_t gap) {
+    Widest& widest = widest_[tree_.family_number(level, index)];
+    Word tied = to_word([&](int c) { return load(widest.gaps + c) == gap; });
+    int best = -1;
+    do {
+      const int c = std::countr_zero(tied), child = index * kFanOut + c;
+      int place = widest.places[c];
+      if (!(widest.known_places >> c & 1)) {
+        place = level ? find_in_family(level - 1, child, gap) : find_in_leaf(tree_.leaves()[child], gap);
+        widest.places[c] = place;
+        widest.known_places |= Word{1} << c;
+      }
+      if (best < 0 || points_.ids[place] < points_.ids[best]) best = place;
+    } while (tied &= tied - 1);
+    return best;
+  }
+
+  EDGE3D_INLINE int find_in_leaf(const PointTree::Leaf leaf, int32_t gap) const {
+    uint64_t tied = matches_in_group(gaps_ + leaf.begin, gap) & ~uint64_t{0} >> (kGroup - leaf.count);
+    int best = leaf.begin + std::countr_zero(tied);
+    while (tied &= tied - 1) {
+      const int place = leaf.begin + std::countr_zero(tied);
+      if (points_.ids[place] < points_.ids[best]) best = place;
+    }
+    return best;
+  }
+
+  // Returns the family's widest gap.
+  int32_t update_family(int level, int index, const Point taken) {
+    Widest& widest = widest_[tree_.family_number(level, index)];
+    const PointTree::Family& family = tree_.family(level, index);
+    Ints greatest = splat(kSpentGap);
+    const Word passed_over = to_word([&](int c) __attribute__((always_inline)) {
+      const Ints gaps = load(widest.gaps + c), is_far = family.distances(c, taken) > gaps;
+      greatest = greater(greatest, gaps | ~is_far);
+      return is_far;
+    });
+    widest.known_places &= passed_over;
+    int32_t result = greatest_lane(greatest);
+    for (Word reached = ~passed_over; reached; reached &= reached - 1) {
+      const int c = std::countr_zero(reached), child = index * kFanOut + c;
+      const int32_t gap = level ? update_family(level - 1, child, taken) : update_leaf(tree_.leaves()[child], taken);
+      widest.gaps[c] = gap;
+      result = greater(result, gap);
+    }
+    return result;
+  }
+
+  EDGE3D_INLINE int32_t update_leaf(const PointTree::Leaf leaf, const Point& taken) {
     const PointView points = points_;
-    const Point taken = taken_;
-    const int32_t taken_id = taken_id_;
     int32_t* gaps = gaps_;
     Ints greatest = splat(kSpentGap);
-    for (int i = leaf.begin; i < leaf.end(); i += kLanes) {
-      // A comparison that holds is -1 in that lane, which is kSpentGap.
-      const Ints spent = load(points.ids + i) == taken_id;
-      const Ints shrunk = lesser(load(gaps + i), (Ints)squared_distance(points.vector(i), taken)) | spent;
-      store(gaps + i, shrunk);
-      greatest = greater(greatest, shrunk);
-    }
-    return choose(greatest, gaps + leaf.begin, points.ids + leaf.begin, leaf.count);
+    for (int i = leaf.begin; i < leaf.end(); i += kLanes) greatest = greater(greatest, shrink_gaps(points, gaps, i, taken));
+    return greatest_lane(greatest);
   }
 
   const PointTree& tree_;
   const PointView points_;
   int32_t* gaps_;
   Widest* widest_;
-  Point taken_;
-  int32_t taken_id_;
 };
 
-void find_order(const Point* points, PointColumns& cloud, int count, int samples, int32_t* order) {
+void find_order(PointColumns& cloud, int count, int samples, int32_t* order) {
   if (!use_large_variant(count >= kMinPointsForTree && samples >= kMinSamplesForTree)) {
     return sample_by_brute_force(cloud, count, samples, order);
   }
   thread_local PointTree tree;
-  order[0] = cloud.ids[0];
   tree.build(cloud, count);
-  TreeSampler sampler(tree);
-  for (int i = 1; i < samples; ++i) order[i] = sampler.take(points[order[i - 1]], order[i - 1]);
+  TreeSampler(tree).sample(samples, order);
 }
 
 void sample_cloud(const FpsProblem& problem, int64_t item) {
@@ -170,7 +189,7 @@ void sample_cloud(const FpsProblem& problem, int64_t item) {
   const int present = cloud.assign(points, problem.count, kGroup), taken = lesser(present, problem.samples);
   const bool keeps_all = problem.kept && taken == present;
   int32_t* order = keeps_all ? cloud.ids : order_scratch.reserve(taken);
-  if (taken && !keeps_all) find_order(points, cloud, present, taken, order);
+  if (taken && !keeps_all) find_order(cloud, present, taken, order);
 
   if (!problem.kept) {
     for (int slot = 0; slot < problem.samples; ++slot) problem.write_sample(item, slot, order, taken);

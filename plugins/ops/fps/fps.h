@@ -28,7 +28,7 @@ struct FpsProblem {
   // Writes sample `slot` of the item, given the `taken` indices that FPS found.
   template <class Index>
   EDGE3D_SHARED void write_sample(int64_t item, int slot, const Index* order, int taken) const {
-    const int index = taken ? int(order[slot % taken]) : 0;
+    const int index = taken ? int(order[slot < taken ? slot : slot % taken]) : 0;
     const Point p = taken ? points[item * count + index] : Point{};
     const int64_t at = item * samples + slot;
     indices[at] = index;

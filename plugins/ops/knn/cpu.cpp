@@ -28,7 +28,7 @@ class FeatureCloud {
   void nearest(const KnnProblem& problem, int64_t first_row, int rows) const {
     thread_local NearestSelector selector;
     thread_local Scratch<int32_t> scratch;
-    int32_t* distances = scratch.reserve(size_t(kQueries) * size_);
+    int32_t* distances = scratch.reserve(size_t(kQueries) * size_ + NearestSelector::kSlack);
     const float* queries[kQueries];
     for (int q = 0; q < kQueries; ++q) queries[q] = problem.queries + (first_row + lesser(q, rows - 1)) * width_;
     for (int first = 0; first < size_; first += kPanel) measure(queries, first, distances + first);

@@ -29,7 +29,7 @@ void for_each_cloud(const Search& problem, double query_nanoseconds, const Threa
 template <class Answer>
 void for_each_query(const Search& problem, const Threads& threads, const Answer& answer) {
   // Below these, building a tree costs more than it saves.
-  const bool with_tree = use_large_variant(problem.count > 256 * kLanes && problem.query_count > 8 * kLanes);
+  const bool with_tree = use_large_variant(problem.count > 80 * kLanes && problem.query_count > 8 * kLanes);
   // Beyond this a tree outgrows the cache, and queries are best taken neighbourhood by neighbourhood.
   const bool in_spatial_order = with_tree && use_large_variant(problem.count > 1 << 14 && problem.query_count > problem.count / 8);
   const double nanoseconds = 300 + (with_tree ? 200 : 0.15 * problem.count);

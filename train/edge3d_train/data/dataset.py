@@ -67,6 +67,15 @@ class Dataset:
             raise Error(f"the data has no fold {fold}. Leave --fold out, or name one that it has.")
         return self.splits == f"fold{fold}"
 
+    def epoch_order(self, rng: np.random.Generator, balanced: bool) -> np.ndarray:
+        """As many rows as there are. To balance, a rare class repeats and a common one is cut."""
+        if not balanced:
+            return rng.permutation(len(self))
+        classes = [np.flatnonzero(self.labels == label) for label in np.unique(self.labels)]
+        share = -(-len(self) // len(classes))
+        rows = np.concatenate([np.resize(rng.permutation(rows), share) for rows in classes])
+        return rng.permutation(rows)[: len(self)]
+
     def split_validation(self, share: float) -> tuple["Dataset", "Dataset"]:
         """Holds out a share of each class: the same shapes in every run, whatever its seed."""
         rng = np.random.default_rng(0)

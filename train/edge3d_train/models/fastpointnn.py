@@ -26,7 +26,7 @@ def _mlp(channels: int, widths: Sequence[int], binary: bool, dropout: float = 0.
         layers[f"fc{index}"] = (BinaryLinear if binary else nn.Linear)(channels, width, bias=False)
         layers[f"norm{index}"] = FeatureNorm(width)
         if not binary:
-            layers[f"relu{index}"] = nn.ReLU(inplace=True)
+            layers[f"relu{index}"] = nn.ReLU()
             layers[f"dropout{index}"] = nn.Dropout(dropout)
         channels = width
     return nn.Sequential(layers)
@@ -53,16 +53,16 @@ class Encoder(nn.Module):
     def forward(self, points: Tensor, coordinates: Tensor) -> tuple[Level, Level]:
         _, centres, distinct = ops.sample(points, 512)
         features = self.fine(coordinates, ops.knn(points, centres, 20)[0], centres.to(points.dtype))
+        fine = Level(centres, distinct, features)
         # Sampling these again would take the same points in the same order.
-        first = slice(128)
-        neighbours = ops.knn(distinct, centres[:, first], 15)[0]
-        coarse = self.coarse(features, neighbours, features[:, first])
-        return Level(centres, distinct, features), Level(centres[:, first], distinct[:, first], coarse)
+        first = Level(*(x.narrow(1, 0, 128) for x in fine))
+        features = self.coarse(features, ops.knn(distinct, first.centres, 15)[0], first.features)
+        return fine, first._replace(features=features)
 
 
 def _zero_absent(points: Tensor) -> Tensor:
     """No absent point is ever gathered, but its NaN would still reach a layer's gradient."""
-    return torch.where(points.isfinite(), points, 0)
+    return torch.where(points.isnan() | points.isinf(), 0, points)
 
 
 class Classifier(nn.Module):
@@ -119,6 +119,6 @@ class Segmenter(nn.Module):
         neighbours, distances = ops.knn(points, points, 20)
         x = self.full(torch.cat([x, coordinates], 2), neighbours)
         # After a ReLU, zero is the least that a feature can be.
-        pooled = max_over(torch.where(distances[..., :1].isinf(), 0, x), 1)
+        pooled = max_over(torch.where(distances.narrow(2, 0, 1).isinf(), 0, x), 1)
         x = self.norm(self.own(x) + self.shared(pooled).unsqueeze(1)).relu()
         return self.scores(self.head(x))

@@ -36,16 +36,16 @@ class Repeats {
 
   // Lists the windows that must be computed, and returns their number.
   int list_novel(Window* windows) const {
-    const int pitch = slab_.pitch(), step = slab_.w.stride * slab_.words;
+    const int pitch = slab_.pitch(), depth = slab_.d.windows, height = slab_.h.windows;
+    const int step_d = slab_.d.stride * slab_.plane_words(), step_h = slab_.h.stride * slab_.row_words();
+    const int step_w = slab_.w.stride * slab_.words;
     const Window* first = windows;
-    for (int z = 0, row = 0; z < slab_.d.windows; ++z) {
-      int input = z * slab_.d.stride * slab_.plane_words();
-      for (int y = 0; y < slab_.h.windows; ++y, ++row) {
+    for (int z = 0, row = 0; z < depth; ++z) {
+      for (int y = 0; y < height; ++y, ++row) {
         for (RowBits novel = unlike_above_[row] & unlike_behind_[row]; novel; novel &= novel - 1) {
           const int x = std::countr_zero(novel);
-          *windows++ = {input + x * step, row * pitch + x};
+          *windows++ = {z * step_d + y * step_h + x * step_w, row * pitch + x};
         }
-        input += slab_.h.stride * slab_.row_words();
       }
     }
     return int(windows - first);
@@ -55,11 +55,12 @@ class Repeats {
   void fill(Word* results) const {
     const int pitch = slab_.pitch(), height = slab_.h.windows, rows = slab_.result_rows();
     for (int row = 1; row < rows; ++row) {
+      const RowBits unlike_above = unlike_above_[row], unlike_behind = unlike_behind_[row];
       Word* here = results + row * pitch;
       const Word* behind = row < height ? here : here - height * pitch;
       for (int x = 0; x < pitch; x += kLanes) {
-        const Words other = from_bits(unlike_behind_[row] >> x) ? load(here + x) : load(behind + x);
-        store(here + x, from_bits(unlike_above_[row] >> x) ? other : load(here - pitch + x));
+        const Words other = from_bits(unlike_behind >> x) ? load(here + x) : load(behind + x);
+        store(here + x, from_bits(unlike_above >> x) ? other : load(here - pitch + x));
       }
     }
   }

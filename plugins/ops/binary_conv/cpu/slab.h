@@ -110,8 +110,9 @@ inline void stage_grid(const BinaryConvProblem& problem, const Slab& slab, Word*
     for (int y = 0; y < height; ++y, staged += width) {
       for (int v = 0; v < vectors; ++v) {
         const Words* window = slices + v * row_count + y * grid.stride_h;
-        Words taps = window[0];
-        for (int k = 1; k < grid.kernel_h; ++k) taps |= window[k] << (k * grid.kernel_w);
+        Words taps = window[grid.kernel_h - 1];
+#pragma GCC unroll 4
+        for (int k = grid.kernel_h - 2; k >= 0; --k) taps = taps << grid.kernel_w | window[k];
         store(staged + v * kLanes, taps);
       }
     }

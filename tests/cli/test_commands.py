@@ -1,0 +1,154 @@
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import edge3d
+from edge3d import pretrained
+from edge3d.cli import main
+from edge3d.sample_inputs import chair
+from support import networks
+from support.datasets import write_class_folders
+
+SHIPPED = "voxnet-binary-modelnet10"
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder. Gives its JSON, its text, or with `fails` its message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *paths, fails=False):
+        status = main([*command.split(), *map(str, paths)])
+        out, err = capsys.readouterr()
+        assert status == fails, err
+        if fails:
+            assert err.startswith("edge3d: ") and err.count("\n") == 1
+            return err
+        return json.loads(out) if "--json" in command else out
+
+    return run
+
+
+def test_from_a_folder_of_classes_to_a_scored_engine(cli, tmp_path):
+    write_class_folders(tmp_path / "data")
+    cli("train voxnet-binary-modelnet10 --data data -o run --epochs 4 --set batch_size=8 --json")
+    assert cli("export run -o model.onnx --json")["file_bytes"] < 150_000
+    assert "1-bit" in cli("build model.onnx --int1")
+    assert cli("eval engine.plan --data data --json")["accuracy"] == 1
+    assert cli("run engine.plan data/table/test/0.npy --json")[0]["label"] == "table"
+    assert cli("verify engine.plan --json")["passed"]
+    assert cli("inspect engine.plan --json")["labels"] == ["chair", "table"]
+    assert len(cli("inspect model.onnx --json")["layers"]) == 4
+    assert "differs from" in cli(f"verify engine.plan --model {SHIPPED}", fails=True)
+
+
+def test_a_segmenter_trains_scores_and_writes_parts(cli, shared):
+    data = shared / "data/samples/shapenetcore_partanno_segmentation_benchmark_v0"
+    cli("train fastpointnn-seg-narrow-shapenet -o run --epochs 1 --set model.width=0.03 --set batch_size=3 --set validation=0.5 --data", data)
+    cli("export run")
+    cli("build model.onnx")
+    assert cli("eval engine.plan --json --data", data)["categories"].keys() == {"Airplane", "Chair", "Mug"}
+    np.save("chair.npy", cloud := chair(3000, np.random.default_rng(0)))
+    (result,) = cli("run engine.plan chair.npy -o parts --json")
+    assert sum(result["parts"].values()) == 3000
+    np.testing.assert_array_equal(edge3d.read_points("parts/chair.parts.ply"), cloud)
+
+
+def test_the_shipped_model_beats_the_paper_and_labels_real_meshes(cli, shared):
+    assert pretrained.path_of(SHIPPED).stat().st_size < 150_000
+    cli(f"build {SHIPPED} --int1")
+    report = cli("eval engine.plan --json --data", shared / "data/modelnet10_voxels.npz")
+    assert report["count"] == 908 and report["accuracy"] >= 0.9069
+    meshes = sorted((shared / "data/samples/ModelNet10").glob("*/test/*.off"))
+    assert [x["label"] for x in cli("run engine.plan --json", *meshes)] == [x.parts[-3] for x in meshes]
+
+
+def test_demo_and_doctor(cli):
+    demo = cli("demo")
+    assert demo.split("chair.xyz")[2].split()[0] == "chair"
+    assert "float fp32" in demo and not list(Path().iterdir())
+    assert cli("doctor --json")["obstacles"]["onnxruntime back end"] is None
+    assert "back end" in cli("doctor")
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
+def test_profile_finds_its_source_model_or_says_that_it_is_gone(cli, backend):
+    shutil.copy(pretrained.path_of(SHIPPED), "model.onnx")
+    cli(f"build model.onnx --int1 -o out/engine.plan --backend {backend}")
+    report = cli("profile out/engine.plan --seconds 0.1 --batch 2 --json")
+    engine, baseline = report["engine"], report["baselines"][0]
+    assert baseline["weight_bytes"] > 27 * engine["weight_bytes"]
+    assert [x["name"] for x in engine["layers"]] == ["voxelize", "conv1", "conv2", "fc1", "fc2"]
+    assert engine["footprint"]["peak_host_bytes"] > 0 and report["shapes"] == "points:2x2048x3"
+
+    Path("model.onnx").rename("moved.onnx")
+    assert "No float baseline: the engine's source model, ../model.onnx, is gone" in cli("profile out/engine.plan --seconds 0.1")
+    assert "matches" in cli("verify out/engine.plan --model moved.onnx")
+    shutil.copy(networks.exported("voxnet-binary"), "model.onnx")
+    assert "has changed" in cli("verify out/engine.plan", fails=True)
+
+
+def test_bad_files_get_one_message_and_leave_the_output_whole(cli):
+    cli(f"build {SHIPPED} --int1 -o good.plan")
+    model, plan = pretrained.path_of(SHIPPED).read_bytes(), Path("good.plan").read_bytes()
+    Path("out").write_text("earlier")
+    noise = np.random.default_rng(0).bytes(999)
+    for content in (b"", b"hello", noise, model[:5000], plan[:5000], plan[:-10]):
+        for name in ("bad", "bad.ply", "bad.npz"):
+            Path(name).write_bytes(content)
+        for command in ("build bad -o out", "export bad -o out", "inspect bad", "profile bad", "verify bad", "run bad x.ply", "run good.plan bad.ply", "eval good.plan --data bad.npz"):
+            assert "bad" in cli(command, fails=True)
+    assert Path("out").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("build nothing.onnx", SHIPPED),
+        ("build model.onnx -o model.onnx", "would overwrite"),
+        ("build model.onnx -o .", "not a regular file"),
+        ("build model.onnx --opt-shapes cloud:1x5x3", "does not fit"),
+        ("build model.onnx --max-shapes 1x5x3", "points:1x1024x3"),
+        ("build model.onnx --threads 0", "positive whole number"),
+        ("train nothing --data . -o run", "voxnet-modelnet10"),
+        ("frobnicate", "edge3d --help"),
+    ],
+)
+def test_mistakes_name_the_remedy(cli, command, message):
+    shutil.copy(pretrained.path_of(SHIPPED), "model.onnx")
+    assert message in cli(command, fails=True)
+
+
+def test_a_back_end_asked_for_by_name_never_falls_back(cli):
+    if edge3d.backends.named("tensorrt").obstacle() is None:
+        pytest.skip("TensorRT works here")
+    assert "tensorrt back end cannot run here" in cli(f"build {SHIPPED} --backend tensorrt", fails=True)
+    assert not Path("engine.plan").exists()
+
+
+def test_names_from_a_model_stay_text(cli):
+    model = onnx.load(pretrained.path_of(SHIPPED))
+    next(node for node in model.graph.node if node.name == "conv1").name = "[red]a\x1b[2Jb"
+    onnx.save(model, "model.onnx")
+    assert r"[red]a\x1b[2Jb" in cli("inspect model.onnx")
+
+
+def test_a_full_disk_leaves_the_earlier_engine(tmp_path):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+
+    (tmp_path / "engine.plan").write_text("earlier")
+    command = [sys.executable, "-B", "-m", "edge3d", "build", SHIPPED, "--int1", "--backend=onnxruntime"]
+    done = subprocess.run(command, cwd=tmp_path, preexec_fn=limit_file_size, capture_output=True, text=True)
+    assert (done.returncode, done.stderr[:32]) == (1, "edge3d: cannot write engine.plan")
+    assert os.listdir(tmp_path) == ["engine.plan"] and (tmp_path / "engine.plan").read_text() == "earlier"

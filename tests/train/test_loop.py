@@ -1,0 +1,117 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+from edge3d import Error
+from edge3d.nn import BinaryLinear
+from edge3d_train import data, loop, losses
+from edge3d_train.checkpoint import Checkpoint
+from edge3d_train.recipe import load_recipe, shipped_recipes
+from support.datasets import write_class_folders
+
+RECIPE = load_recipe("voxnet-binary-modelnet10", ["epochs=3", "batch_size=4", 'model.network="lightnet"'])
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return data.load(write_class_folders(tmp_path_factory.mktemp("data"), train=6))
+
+
+@pytest.fixture(scope="module")
+def finished(dataset, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    loop.train(RECIPE, dataset, folder)
+    return folder
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(*(Checkpoint.load(x / "last.pt").weights for x in (first, second)), rtol=0, atol=0)
+
+
+def test_a_killed_run_resumes_to_the_same_weights(dataset, finished, tmp_path, monkeypatch):
+    def die_in_second_epoch(recipe, epochs_done):
+        if epochs_done > 1.5:
+            raise KeyboardInterrupt
+        return real(recipe, epochs_done)
+
+    real = loop.learning_rate
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "learning_rate", die_in_second_epoch)
+        loop.train(RECIPE, dataset, tmp_path)
+    assert Checkpoint.load(tmp_path / "last.pt").epoch == 1
+    loop.train(RECIPE, dataset, tmp_path)
+    assert_same_weights(finished, tmp_path)
+
+
+def test_the_test_split_has_no_part_in_training(dataset, finished, tmp_path):
+    clouds = [None if split == "test" else x for x, split in zip(dataset.clouds, dataset.splits, strict=True)]
+    loop.train(RECIPE, dataclasses.replace(dataset, clouds=clouds), tmp_path)
+    assert_same_weights(finished, tmp_path)
+
+
+def test_another_run_is_never_overwritten(dataset, finished):
+    with pytest.raises(Error, match="another recipe"):
+        loop.train(dataclasses.replace(RECIPE, seed=1), dataset, finished)
+
+
+def test_a_teacher_changes_what_is_learnt(dataset, finished, tmp_path):
+    taught = loop.train(RECIPE, dataset, tmp_path, teacher=Checkpoint.load(finished))
+    key = "network.fc2.weight"
+    assert not torch.equal(taught.weights[key], Checkpoint.load(finished).weights[key])
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()
+
+
+def test_loading_a_checkpoint_runs_no_code(tmp_path):
+    path, sprung = tmp_path / "best.pt", tmp_path / "sprung"
+    for save in (lambda x: torch.save(x, path), lambda x: path.write_bytes(pickle.dumps(x, 2))):
+        save({"edge3d_checkpoint": 1, "weights": Trap(sprung)})
+        with pytest.raises(Error, match="not a checkpoint"):
+            Checkpoint.load(path)
+    assert not sprung.exists()
+
+
+def test_the_papers_losses():
+    assert losses.squared_hinge(torch.tensor([[0.5, 1.0, -3.0]]), torch.tensor([0])) == (0.25 + 4) / 3
+    layer = BinaryLinear(2, 2, scale="layer")
+    layer.weight.data = torch.tensor([[1.0, -3], [2, -2]])
+    assert losses.binarisation_error(layer, "sum") == 18 - 8**2 / 4  # The paper's equation 6.
+    assert losses.binarisation_error(layer, "mean") == 0.5
+
+
+def test_the_papers_schedules():
+    halving = load_recipe("fastpointnn-modelnet40")
+    assert [loop.learning_rate(halving, x) for x in (0, 19.9, 20, 500)] == [1e-3, 1e-3, 5e-4, 1e-5]
+    paper = load_recipe("voxnet-binary-modelnet10-paper")
+    np.testing.assert_allclose([loop.learning_rate(paper, x) for x in (0, paper.epochs)], [1e-3, 1e-7])
+
+
+@pytest.mark.parametrize("name", shipped_recipes())
+def test_shipped_recipes_are_named_for_their_model(name):
+    model = load_recipe(name).model
+    assert name.startswith(model.network + "-") and model.binary == ("-binary-" in name)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("epoch=3", "no epoch. Use one of: epochs"),
+        ("loss.kind='hinge'", "cross_entropy, squared_hinge"),
+        ("epochs=2.5", "must be of type int"),
+        ("batch_size=1", "at least 2"),
+        ("model=3", "must be of type table"),
+        ("what", "Write it as TOML"),
+    ],
+)
+def test_mistakes_in_a_recipe(change, message):
+    with pytest.raises(Error, match=message):
+        load_recipe("voxnet-modelnet10", [change])
