@@ -1,6 +1,6 @@
 """On a GPU: every network and operator against the fastest float peer there. It needs no data set.
 
-Each call is replayed as a CUDA graph on tensors that are already on the device, and timed by events.
+Each call is replayed as a CUDA graph on tensors already on the device, and timed by events.
 """
 
 import copy
@@ -9,14 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from harness import Report, calibrated, engine_of, exported
-from plain_fastpointnn import PlainFastPointNN
 
 from edge3d import Engine, backends, ops
 from edge3d.sample_inputs import random_object
 from edge3d.terminal import format_bytes
 from edge3d_train import models
 from edge3d_train.recipe import ModelSettings
+from harness import Report, calibrated, engine_of, exported
+from plain_fastpointnn import PlainFastPointNN
 
 _REPEATS = 20
 
@@ -46,7 +46,7 @@ def engine_seconds(engine: Engine, x: np.ndarray) -> float:
 
 
 def peak_bytes(prepare: Callable[[], Callable[[], object]]) -> int:
-    """Of the weights that `prepare` loads and of one call's activations, under torch's allocator."""
+    """Of the weights that `prepare` loads and one call's activations, in torch's allocator."""
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     prepare()()
@@ -69,7 +69,11 @@ def cudnn_twin(twin: torch.nn.Sequential) -> torch.nn.Module:
         is_linear = isinstance(layers[at], torch.nn.Linear)
         fuse = torch.nn.utils.fuse_linear_bn_eval if is_linear else torch.nn.utils.fuse_conv_bn_eval
         layers[at] = fuse(layers[at], layer)
-    return torch.nn.Sequential(*layers).eval().to("cuda", torch.half, memory_format=torch.channels_last_3d)
+    return (
+        torch.nn.Sequential(*layers)
+        .eval()
+        .to("cuda", torch.half, memory_format=torch.channels_last_3d)
+    )
 
 
 def measure_voxel_network(report: Report, network: str, backend: str) -> None:
@@ -85,8 +89,12 @@ def measure_voxel_network(report: Report, network: str, backend: str) -> None:
         peer = ("cuDNN fp16", graph_seconds(lambda: model(half), repeats=1))  # noqa: B023
         if backend == "tensorrt":
             shapes = {"input": grids.shape}
-            rival = engine_of(exported(twin, grids[:2], "twin"), fp16=True, backend=backend, opt_shapes=shapes)
-            peer = min(peer, ("TensorRT fp16", engine_seconds(rival, grids)), key=lambda pair: pair[1])
+            rival = engine_of(
+                exported(twin, grids[:2], "twin"), fp16=True, backend=backend, opt_shapes=shapes
+            )
+            peer = min(
+                peer, ("TensorRT fp16", engine_seconds(rival, grids)), key=lambda pair: pair[1]
+            )
         case = f"{network}, batch {batch}"
         report.compare(case, engine_seconds(engine, x), peer, target)
 
@@ -110,9 +118,14 @@ def measure_point_work(report: Report, backend: str) -> None:
     real = calibrated(models.Recognizer(ModelSettings("fastpointnn"), 40), clouds(8, 1024))
     engine = engine_of(exported(real, clouds(2, 1024), "fastpointnn"), fp16=True, backend=backend)
     report.limit("FastPointNN, batch 1", engine_seconds(engine, clouds(1, 1024)), 0.3e-3)
-    plain, x = PlainFastPointNN(real.network).cuda().half(), torch.from_numpy(clouds(32, 1024)).cuda()
+    plain, x = (
+        PlainFastPointNN(real.network).cuda().half(),
+        torch.from_numpy(clouds(32, 1024)).cuda(),
+    )
     peer = graph_seconds(lambda: plain(x), repeats=1)
-    report.compare("FastPointNN, batch 32", engine_seconds(engine, clouds(32, 1024)), ("torch fp16", peer), 3)
+    report.compare(
+        "FastPointNN, batch 32", engine_seconds(engine, clouds(32, 1024)), ("torch fp16", peer), 3
+    )
 
 
 def main() -> None:

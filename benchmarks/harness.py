@@ -83,10 +83,19 @@ class Report:
         """`target` is the least ratio of the peer's figure to ours."""
         ratio = peer[1] / ours
         verdict = "" if target is None else self._verdict(case, f"{target:g}x", ratio >= target)
-        print(f"| {case} | {show(ours)} | {peer[0]} | {show(peer[1])} | {ratio:.1f}x | {verdict} |", flush=True)
+        print(
+            f"| {case} | {show(ours)} | {peer[0]} | {show(peer[1])} | {ratio:.1f}x | {verdict} |",
+            flush=True,
+        )
 
-    def limit(self, case: str, value: float, most: float, show: Callable[[float], str] = format_seconds) -> None:
-        print(f"| {case} | {show(value)} | | | | {self._verdict(case, f'at most {show(most)}', value <= most)} |", flush=True)
+    def limit(
+        self, case: str, value: float, most: float, show: Callable[[float], str] = format_seconds
+    ) -> None:
+        print(
+            f"| {case} | {show(value)} | | | | "
+            f"{self._verdict(case, f'at most {show(most)}', value <= most)} |",
+            flush=True,
+        )
 
     def _verdict(self, case: str, target: str, is_met: bool) -> str:
         self.missed += [] if is_met else [case]

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from harness import scratch_path
 from onnxruntime import quantization
 
 from edge3d.backends.onnxruntime import stock_session
+from harness import scratch_path
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report each run.
-import openvino
+import openvino  # noqa: E402
 
 Runtime = Callable[..., object]
 
@@ -38,7 +38,11 @@ def onnx_runtime(path: Path) -> Runtime:
 
 
 def open_vino(path: Path, precision: str = "f32") -> Runtime:
-    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": precision, "PERFORMANCE_HINT": "LATENCY"}
+    settings = {
+        "INFERENCE_NUM_THREADS": 1,
+        "INFERENCE_PRECISION_HINT": precision,
+        "PERFORMANCE_HINT": "LATENCY",
+    }
     request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
     return lambda *inputs: request.infer(list(inputs), share_inputs=True, share_outputs=True)[0]
 
@@ -60,5 +64,7 @@ def int8_runtimes(path: Path, samples: Sequence[np.ndarray]) -> dict[str, Runtim
 
     quantised = path.with_suffix(".int8.onnx")
     logging.getLogger().setLevel(logging.ERROR)
-    quantization.quantize_static(path, quantised, Calibration(), activation_type=quantization.QuantType.QUInt8)
+    quantization.quantize_static(
+        path, quantised, Calibration(), activation_type=quantization.QuantType.QUInt8
+    )
     return {"int8 ONNX Runtime": onnx_runtime(quantised), "int8 OpenVINO": open_vino(quantised)}

@@ -20,7 +20,9 @@ def farthest_point_sample(xyz: Tensor, count: int) -> Tensor:
 def _take(rows: Tensor, indices: Tensor) -> Tensor:
     if len(rows) == 1:  # The runtimes' quickest gather.
         return rows[0].index_select(0, indices.flatten()).reshape(*indices.shape, -1)
-    return rows[torch.arange(len(rows), device=rows.device).reshape(-1, *[1] * (indices.ndim - 1)), indices]
+    return rows[
+        torch.arange(len(rows), device=rows.device).reshape(-1, *[1] * (indices.ndim - 1)), indices
+    ]
 
 
 def _nearest(xyz: Tensor, queries: Tensor, k: int) -> Tensor:
@@ -42,13 +44,18 @@ class _PlainEdgeConv(nn.Module):
     def __init__(self, source: EdgeConv, per_point: bool) -> None:
         super().__init__()
         self.per_point = per_point
-        self.first = _folded(torch.cat([source.centre.weight, source.neighbour.weight], 1), source.norms[0])
+        self.first = _folded(
+            torch.cat([source.centre.weight, source.neighbour.weight], 1), source.norms[0]
+        )
         self.second = _folded(source.layers[0].weight, source.norms[1])
 
     def forward(self, features: Tensor, centres: Tensor, neighbours: Tensor) -> Tensor:
         if self.per_point:
             own, other = self.first.weight.chunk(2, 1)
-            edges = _take(features @ other.T, neighbours) + (centres @ (own - other).T + self.first.bias)[:, :, None]
+            edges = (
+                _take(features @ other.T, neighbours)
+                + (centres @ (own - other).T + self.first.bias)[:, :, None]
+            )
         else:
             offsets = _take(features, neighbours) - centres[:, :, None]
             edges = self.first(torch.cat([centres[:, :, None].expand_as(offsets), offsets], 3))
@@ -62,7 +69,9 @@ class PlainFastPointNN(nn.Module):
         super().__init__()
         self.fine = _PlainEdgeConv(source.encoder.fine, per_point)
         self.coarse = _PlainEdgeConv(source.encoder.coarse, per_point)
-        self.mlp = nn.Sequential(*_folded_mlp(source.mlp), _folded(source.widen.weight, source.widen_norm), nn.ReLU())
+        self.mlp = nn.Sequential(
+            *_folded_mlp(source.mlp), _folded(source.widen.weight, source.widen_norm), nn.ReLU()
+        )
         self.head = nn.Sequential(*_folded_mlp(source.head), source.scores)
 
     def forward(self, xyz: Tensor, samples: Tensor | None = None) -> Tensor:
@@ -74,4 +83,6 @@ class PlainFastPointNN(nn.Module):
             queries, own = _take(centres, again), _take(features, again)
         else:
             queries, own = centres[:, :128], features[:, :128]
-        return self.head(self.mlp(self.coarse(features, own, _nearest(centres, queries, 15))).amax(1))
+        return self.head(
+            self.mlp(self.coarse(features, own, _nearest(centres, queries, 15))).amax(1)
+        )

@@ -5,14 +5,14 @@ the timed call.
 """
 
 import numpy as np
-import peers
-from harness import SHARED, Report, calibrated, engine_of, exported, fastest, in_rotation, medians
 
+import peers
 from edge3d import native, ops
 from edge3d.clouds import pad_clouds
 from edge3d.terminal import format_bytes
 from edge3d_train import data, models
 from edge3d_train.recipe import ModelSettings
+from harness import SHARED, Report, calibrated, engine_of, exported, fastest, in_rotation, medians
 
 # Against ONNX Runtime fp32, and against the fastest float peer.
 TARGETS = {"avx512": (30, 12), "avx2": (6, None)}
@@ -42,12 +42,20 @@ def measure(report: Report, network: str, clouds: list[np.ndarray]) -> None:
         report.compare(f"{case}, dense random grids", times["noise"], fastest(times, "ONNX"))
 
     float_bytes = 4 * sum(p.numel() for p in twin.parameters() if p.ndim > 1)
-    report.compare(f"{network}, weights", engine.manifest.weight_bytes, ("float32", float_bytes), 27, format_bytes)
+    report.compare(
+        f"{network}, weights",
+        engine.manifest.weight_bytes,
+        ("float32", float_bytes),
+        27,
+        format_bytes,
+    )
 
 
 def main() -> None:
     test = data.load(SHARED / "data/modelnet10_voxels.npz").test_part()
-    clouds = [test.clouds[row][None] for row in np.random.default_rng(0).permutation(len(test))[:128]]
+    clouds = [
+        test.clouds[row][None] for row in np.random.default_rng(0).permutation(len(test))[:128]
+    ]
     report = Report()
     for network in ("voxnet", "lightnet", "voxnetplus"):
         measure(report, network, clouds)

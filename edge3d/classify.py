@@ -28,7 +28,9 @@ def class_scores(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:
     starts = track(range(0, len(clouds), size), "Classifying")
     scores = [engine(as_input(engine, clouds[start : start + size])) for start in starts]
     if scores[0].ndim != 2:
-        raise Error(f"the engine gives {engine.manifest.outputs[0]}, not class scores. Use edge3d.Engine.")
+        raise Error(
+            f"the engine gives {engine.manifest.outputs[0]}, not class scores. Use edge3d.Engine."
+        )
     return np.concatenate(scores)
 
 

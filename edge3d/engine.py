@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from edge3d import backends
 from edge3d.backends.base import Runner
 from edge3d.clouds import pad_clouds, recentred
 from edge3d.errors import Error, explained
-from edge3d.files import StrPath, read_bytes
+from edge3d.files import StrPath
 from edge3d.manifest import Manifest, Port
+from edge3d.plan_file import read_plan
 
 
 class Engine:
@@ -24,22 +24,19 @@ class Engine:
     """
 
     def __init__(self, path: StrPath, threads: int = 1) -> None:
-        plan = read_bytes(path)
-        manifest = Manifest.find(plan, str(path))
-        backends.named(manifest.backend).check_whole(plan, Path(path))
-        self._open(plan, manifest, threads, str(path))
+        self._open(read_plan(path), threads, str(path))
 
     @classmethod
     def from_plan(cls, plan: bytes, threads: int = 1) -> "Engine":
         """Opens a plan that was built in this process and never saved."""
         engine = cls.__new__(cls)
-        engine._open(plan, Manifest.find(plan, "the plan"), threads, "the engine")
+        engine._open(plan, threads, "the engine")
         return engine
 
-    def _open(self, plan: bytes, manifest: Manifest, threads: int, name: str) -> None:
+    def _open(self, plan: bytes, threads: int, name: str) -> None:
         if not isinstance(threads, int) or not 1 <= threads <= 1024:
             raise Error(f"threads must be a whole number from 1 to 1024, not {threads!r}.")
-        self.manifest = manifest
+        self.manifest = manifest = Manifest.find(plan, name)
         backend = backends.named(manifest.backend)
         if obstacle := backend.obstacle():
             raise Error(

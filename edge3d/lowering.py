@@ -15,11 +15,11 @@ from edge3d.passes.float_twin import float_twin
 from edge3d.passes.fold_affine import fold_affine
 from edge3d.passes.fold_thresholds import fold_thresholds
 from edge3d.passes.fuse_edge_conv import fuse_edge_conv
-from edge3d.passes.hoist_edge_affine import hoist_edge_affine
-from edge3d.passes.pool_before_affine import pool_before_affine
 from edge3d.passes.graph import nodes, producer, rank
 from edge3d.passes.half_precision import half_precision
+from edge3d.passes.hoist_edge_affine import hoist_edge_affine
 from edge3d.passes.pack_layers import pack_layers, why_not_packed
+from edge3d.passes.pool_before_affine import pool_before_affine
 from edge3d.passes.sign_paths import find_tip, trace
 from edge3d.passes.simplify import simplify
 from edge3d.passes.simulate_layers import simulate_layers

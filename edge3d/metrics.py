@@ -31,8 +31,10 @@ def classification_scores(
     np.add.at(confusion, (truth, predicted), 1)
     hits, actual, claimed = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     classes = [
-        ClassScore(names[i], int(actual[i]), hits[i] / actual[i], 2 * hits[i] / (actual[i] + claimed[i]))
-        for i in np.flatnonzero(actual)
+        ClassScore(
+            names[i], int(actual[i]), hits[i] / actual[i], 2 * hits[i] / (actual[i] + claimed[i])
+        )
+        for i in np.flatnonzero(actual).tolist()
     ]
     return ClassificationScores(
         len(truth),
@@ -63,6 +65,10 @@ def shape_iou(truth: np.ndarray, scores: np.ndarray, own_parts: range) -> float:
     return float(np.where(either > 0, both / np.maximum(either, 1), 1).mean())
 
 
-def segmentation_scores(ious: Sequence[float], labels: np.ndarray, names: Sequence[str]) -> SegmentationScores:
+def segmentation_scores(
+    ious: Sequence[float], labels: np.ndarray, names: Sequence[str]
+) -> SegmentationScores:
     categories = {names[i]: float(np.mean(np.array(ious)[labels == i])) for i in np.unique(labels)}
-    return SegmentationScores(len(ious), float(np.mean(ious)), float(np.mean([*categories.values()])), categories)
+    return SegmentationScores(
+        len(ious), float(np.mean(ious)), float(np.mean([*categories.values()])), categories
+    )

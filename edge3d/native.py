@@ -125,9 +125,7 @@ def format_attributes(attributes: Attributes) -> str:
 def pack_tensors(specs: Sequence[Spec]) -> bytes:
     """An array of edge3d_tensor."""
     return b"".join(
-        _TENSOR.pack(
-            _TYPE_CODES.get(dtype, 0), len(shape), *(*shape, *[0] * _MAX_RANK)[:_MAX_RANK]
-        )
+        _TENSOR.pack(_TYPE_CODES.get(dtype, 0), len(shape), *(*shape, *[0] * _MAX_RANK)[:_MAX_RANK])
         for dtype, shape in specs
     )
 
@@ -177,7 +175,9 @@ class Kernel:
             self._handle, packed, len(inputs), outputs, ctypes.byref(workspace)
         )
         _check(message, self.name)
-        call = self._last_call = _Call(inputs, packed, Signature(unpack_tensors(outputs.raw), workspace.value))
+        call = self._last_call = _Call(
+            inputs, packed, Signature(unpack_tensors(outputs.raw), workspace.value)
+        )
         return call
 
     def run_numpy(self, *inputs: np.ndarray, threads: int = 1) -> list[np.ndarray]:
@@ -205,18 +205,22 @@ class Kernel:
             self._run(self._library.edge3d_run_cpu, call, addresses, torch.get_num_threads())
             return outputs
         with torch.cuda.device(device):
-            workspace = torch.empty(call.signature.workspace_bytes, dtype=torch.uint8, device=device)
+            workspace = torch.empty(
+                call.signature.workspace_bytes, dtype=torch.uint8, device=device
+            )
             stream = torch.cuda.current_stream().cuda_stream
             self._run(self._library.edge3d_run_cuda, call, addresses, workspace.data_ptr(), stream)
         return outputs
 
     def _run(self, function: Any, call: _Call, addresses: list[int], *device: int) -> None:
         buffers = struct.pack("P" * len(addresses), *addresses)
-        if message := function(self._handle, call.packed_inputs, len(call.inputs), buffers, *device):
+        if message := function(
+            self._handle, call.packed_inputs, len(call.inputs), buffers, *device
+        ):
             _check(message, self.name)
 
 
-def _address(array: np.ndarray) -> int:
+def _address(array: Any) -> int:
     try:  # A third of the time that `ctypes.data` takes, which matters beside a small kernel.
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):  # Read-only, or empty.

@@ -77,7 +77,12 @@ def make_feeds(
     }
 
 
-def feeds_for(engine: "Engine", rng: np.random.Generator, batch: int, shapes: Mapping[str, Sequence[int]] | None) -> dict[str, np.ndarray]:
+def feeds_for(
+    engine: "Engine",
+    rng: np.random.Generator,
+    batch: int,
+    shapes: Mapping[str, Sequence[int]] | None,
+) -> dict[str, np.ndarray]:
     """As `make_feeds`, with default shapes held to the range that the engine's plan takes."""
     ports = engine.manifest.inputs
     usual = {x.name: engine.runner.nearest_shape(x.name, default_shape(x, batch)) for x in ports}
@@ -89,6 +94,7 @@ def _looks_like_cloud(port: Port) -> bool:
 
 
 def _values(port: Port, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+    values: np.ndarray
     if not port.dtype.startswith("float"):
         values = rng.integers(2, size=shape)
     elif _looks_like_cloud(port):

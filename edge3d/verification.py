@@ -91,10 +91,14 @@ def _agreement(actual: np.ndarray, expected: np.ndarray) -> float:
     if expected.dtype.kind != "f":
         return float(np.mean(actual == expected))
     rows = len(actual) if actual.ndim > 1 else 1
-    return float(np.mean(actual.reshape(rows, -1).argmax(1) == expected.reshape(rows, -1).argmax(1)))
+    return float(
+        np.mean(actual.reshape(rows, -1).argmax(1) == expected.reshape(rows, -1).argmax(1))
+    )
 
 
-def verify(engine: Engine, model: "ModelFile", calls: int = 4, shapes: Shapes | None = None) -> Comparison:
+def verify(
+    engine: Engine, model: "ModelFile", calls: int = 4, shapes: Shapes | None = None
+) -> Comparison:
     """Runs both on fresh random inputs, in batches of one to three."""
     rng = np.random.default_rng()
     manifest = engine.manifest

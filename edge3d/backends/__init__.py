@@ -24,5 +24,8 @@ def choose(name: str) -> "Backend":
         return next(backend for backend in map(named, NAMES) if not backend.obstacle_to_auto())
     backend = named(name)
     if obstacle := backend.obstacle():
-        raise Error(f"the {name} back end cannot run here: {obstacle.rstrip('.')}. Or choose another --backend.")
+        raise Error(
+            f"the {name} back end cannot run here: {obstacle.rstrip('.')}. "
+            "Or choose another --backend."
+        )
     return backend

@@ -79,7 +79,7 @@ class Memory:
 
     def as_array(self, shape: tuple[int, ...], dtype: str) -> np.ndarray:
         """Of pinned memory, and valid only while this object lives."""
-        data = (ctypes.c_char * self.size).from_address(self.address)
+        data: Any = (ctypes.c_char * self.size).from_address(self.address)
         return np.frombuffer(data, dtype, math.prod(shape)).reshape(shape)
 
 

@@ -54,7 +54,9 @@ class CudaRunner(Runner):
         memory = self._buffers.get((name, pinned))
         if memory is None or memory.size < size:
             self.wait_for_last_call()
-            memory = self._buffers[name, pinned] = cuda.Memory(size + size // 4 * bool(memory), pinned=pinned)
+            memory = self._buffers[name, pinned] = cuda.Memory(
+                size + size // 4 * bool(memory), pinned=pinned
+            )
         return memory
 
     def wait_for_last_call(self) -> None:
@@ -77,7 +79,11 @@ class CudaRunner(Runner):
             array = feeds[port.name]
             pinned = self.buffer(port.name, array.nbytes, pinned=True)
             pinned.as_array(array.shape, port.dtype)[...] = array
-            tensors.append(self._copied(port, DeviceTensor(pinned.address, array.shape, port.dtype), self.stream))
+            tensors.append(
+                self._copied(
+                    port, DeviceTensor(pinned.address, array.shape, port.dtype), self.stream
+                )
+            )
         return tensors
 
     def _copied(self, port: Port, tensor: DeviceTensor, stream: int) -> DeviceTensor:
@@ -98,7 +104,9 @@ class CudaRunner(Runner):
         torch = sys.modules["torch"] if getattr(first, "is_cuda", False) else None
         must_wait = stream is None and not torch
         if stream is None:
-            stream = torch.cuda.current_stream(first.device).cuda_stream if torch else cuda.LEGACY_STREAM
+            stream = (
+                torch.cuda.current_stream(first.device).cuda_stream if torch else cuda.LEGACY_STREAM
+            )
         with self.lock:
             self.begin(stream)
             inputs = [self._read(port, feeds[port.name], stream) for port in self.manifest.inputs]
@@ -109,7 +117,9 @@ class CudaRunner(Runner):
                     if torch
                     else cuda.DeviceArray(tensor.shape, tensor.dtype)
                 )
-                cuda.copy(result.__cuda_array_interface__["data"][0], tensor.address, tensor.size, stream)
+                cuda.copy(
+                    result.__cuda_array_interface__["data"][0], tensor.address, tensor.size, stream
+                )
                 results.append(result)
             cuda.call("EventRecord", self._finished, stream)
         if must_wait:
@@ -117,9 +127,13 @@ class CudaRunner(Runner):
         return results
 
     def _read(self, port: Port, value: Any, stream: int) -> DeviceTensor:
-        interface = getattr(value.detach() if hasattr(value, "detach") else value, "__cuda_array_interface__", None)
+        interface = getattr(
+            value.detach() if hasattr(value, "detach") else value, "__cuda_array_interface__", None
+        )
         if interface is None:
-            raise Error(f"{port.name} is not in GPU memory, though another input is. Move it there.")
+            raise Error(
+                f"{port.name} is not in GPU memory, though another input is. Move it there."
+            )
         dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
         port.check_device_input(dtype.name, shape)
         dense = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

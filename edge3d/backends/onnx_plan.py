@@ -25,6 +25,10 @@ def _trailer(body: bytes | memoryview) -> bytes:
     return _CHECKSUM_FIELD + hashlib.sha256(body).hexdigest().encode()
 
 
+def has_checksum(plan: bytes) -> bool:
+    return plan[-_TRAILER_BYTES:].startswith(_CHECKSUM_FIELD)
+
+
 class OnnxPlanBackend(Backend):
     def build(self, model: "ir.Model", manifest: Manifest, shapes: ShapeRange) -> bytes:
         from edge3d.model_file import serialize

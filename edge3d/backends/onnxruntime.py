@@ -45,7 +45,9 @@ def open_session(
     return onnxruntime.InferenceSession(plan, options, providers, enable_fallback=False)
 
 
-def profile_layers(plan: bytes, threads: int, providers: list[Any], feeds: Feeds) -> list[LayerTime]:
+def profile_layers(
+    plan: bytes, threads: int, providers: list[Any], feeds: Feeds
+) -> list[LayerTime]:
     """From ONNX Runtime's profiler, which counts whole microseconds and adds a few to each."""
     with tempfile.TemporaryDirectory() as folder:
         session = open_session(plan, threads, providers, Path(folder, "profile"))

@@ -19,7 +19,11 @@ _PROVIDER = "CUDAExecutionProvider"
 class OnnxRuntimeCudaRunner(CudaRunner):
     def __init__(self, plan: bytes, manifest: Manifest, threads: int) -> None:
         super().__init__(manifest)
-        options = {"device_id": str(self.device), "user_compute_stream": str(self.stream), "use_tf32": "0"}
+        options = {
+            "device_id": str(self.device),
+            "user_compute_stream": str(self.stream),
+            "use_tf32": "0",
+        }
         self._settings: tuple[bytes, int, list[Any]] = (plan, threads, [(_PROVIDER, options)])
         self._session = open_session(*self._settings)
         if _PROVIDER not in self._session.get_providers():

@@ -85,7 +85,9 @@ class TensorRt(Backend):
 
     def check_whole(self, plan: bytes, path: Path) -> None:
         checksum = _checksum_path(path)
-        if checksum.is_file() and hashlib.sha256(plan).hexdigest().encode() not in read_bytes(checksum):
+        if checksum.is_file() and hashlib.sha256(plan).hexdigest().encode() not in read_bytes(
+            checksum
+        ):
             raise Error(f"{path} does not match {checksum.name}. Copy both again, or rebuild it.")
 
     def load(self, plan: bytes, manifest: Manifest, threads: int) -> Runner:

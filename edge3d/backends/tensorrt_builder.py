@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
 
 from edge3d.backends.base import ShapeRange
 from edge3d.backends.tensorrt import PLUGIN_NAMESPACE, PLUGIN_VERSION
@@ -24,7 +25,9 @@ LARGEST_CLOUD = 2**18
 _MAX_NAME_BYTES = 4095  # TensorRT drops a longer name, with no more than a log line.
 
 
-def build_plan(trt: Any, logger: Any, model: ir.Model, manifest: Manifest, shapes: ShapeRange) -> bytes:
+def build_plan(
+    trt: Any, logger: Any, model: ir.Model, manifest: Manifest, shapes: ShapeRange
+) -> bytes:
     name = manifest.to_text()
     if len(name) > _MAX_NAME_BYTES:
         raise Error(
@@ -47,14 +50,19 @@ def build_plan(trt: Any, logger: Any, model: ir.Model, manifest: Manifest, shape
     with _timing_cache(config, manifest), _progress(trt, config):
         plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise Error("TensorRT could not build the network; its log is above. If it ran out of memory, lower --max-shapes.")
+        raise Error(
+            "TensorRT could not build the network; its log is above. If it ran out of memory, "
+            "lower --max-shapes."
+        )
     return bytes(plan)
 
 
 def for_parser(model: ir.Model) -> bytes:
-    """The parser finds a plugin by these two attributes, not by the node's domain."""
+    # The parser mixes up the attributes of a function that is called twice.
+    InlinePass()(model)
+    # It finds a plugin by these two attributes, not by the node's domain.
     for node in model.graph.all_nodes():
-        if node.domain == DOMAIN and node.op_identifier() not in model.functions:
+        if node.domain == DOMAIN:
             node.attributes.add(ir.AttrString("plugin_namespace", PLUGIN_NAMESPACE))
             node.attributes.add(ir.AttrString("plugin_version", PLUGIN_VERSION))
     return serialize(model)
@@ -63,18 +71,25 @@ def for_parser(model: ir.Model) -> bytes:
 def parse(parser: Any, model: bytes) -> None:
     if not parser.parse(model):
         reasons = [parser.get_error(index).desc() for index in range(parser.num_errors)]
-        raise Error(f"TensorRT cannot parse the model: {'; '.join(reasons[:2])}. Try another --backend.")
+        raise Error(
+            f"TensorRT cannot parse the model: {'; '.join(reasons[:2])}. Try another --backend."
+        )
 
 
 def shape_range(port: Port, shapes: ShapeRange) -> tuple[list[int], list[int], list[int]]:
     """The smallest, usual and largest shapes. Defaults give way to whatever was asked for."""
-    low, usual, high = (given.get(port.name) for given in (shapes.smallest, shapes.usual, shapes.largest))
+    low, usual, high = (
+        given.get(port.name) for given in (shapes.smallest, shapes.usual, shapes.largest)
+    )
     default = default_shape(port, batch=1)
     axes = []
     for axis, size in enumerate(port.shape):
         asked = [shape[axis] for shape in (low, usual, high) if shape]
         if asked != sorted(asked):
-            raise Error(f"the shapes of {port.name} must grow from --min-shapes to --opt-shapes to --max-shapes.")
+            raise Error(
+                f"the shapes of {port.name} must grow from --min-shapes to --opt-shapes to "
+                "--max-shapes."
+            )
         if isinstance(size, int):
             least = most = size
         elif axis == 0 or port.is_cloud:
@@ -101,7 +116,9 @@ def _timing_cache(config: Any, manifest: Manifest) -> Iterator[None]:
         if cache is not None and config.set_timing_cache(cache, False):
             break
     yield
-    if (cache := config.get_timing_cache()) is not None and (contents := cache.serialize()) is not None:
+    if (cache := config.get_timing_cache()) is not None and (
+        contents := cache.serialize()
+    ) is not None:
         with suppress(Error):
             write_bytes(path, bytes(contents))
 
@@ -110,7 +127,9 @@ def _timing_cache(config: Any, manifest: Manifest) -> Iterator[None]:
 def _progress(trt: Any, config: Any) -> Iterator[None]:
     from rich import markup, progress
 
-    bars = progress.Progress(console=progress_console(), transient=True, disable=not sys.stderr.isatty())
+    bars = progress.Progress(
+        console=progress_console(), transient=True, disable=not sys.stderr.isatty()
+    )
     phases: dict[str, progress.TaskID] = {}
 
     class Monitor(trt.IProgressMonitor):

@@ -14,7 +14,9 @@ from edge3d.manifest import Manifest
 
 class _Graph:
     def __init__(self, captured: Any) -> None:
-        self.handle = cuda.owned(self, cuda.call("GraphInstantiate", captured, 0), "GraphExecDestroy")
+        self.handle = cuda.owned(
+            self, cuda.call("GraphInstantiate", captured, 0), "GraphExecDestroy"
+        )
 
 
 class TensorRtRunner(CudaRunner):
@@ -34,7 +36,10 @@ class TensorRtRunner(CudaRunner):
 
     def nearest_shape(self, name: str, shape: Sequence[int]) -> list[int]:
         smallest, _, largest = self._ranges[name]
-        return [min(max(size, low), high) for size, low, high in zip(shape, smallest, largest, strict=True)]
+        return [
+            min(max(size, low), high)
+            for size, low, high in zip(shape, smallest, largest, strict=True)
+        ]
 
     def enqueue(self, inputs: list[DeviceTensor], stream: int) -> list[DeviceTensor]:
         # Capturing takes longer than a run, so it waits for a second call like the first. By then
@@ -56,7 +61,10 @@ class TensorRtRunner(CudaRunner):
     def _new_context(self) -> Any:
         context = self._engine.create_execution_context()
         if context is None:
-            raise Error("the GPU has no room for the engine. Free its memory, or build with lower --max-shapes.")
+            raise Error(
+                "the GPU has no room for the engine. Free its memory, "
+                "or build with lower --max-shapes."
+            )
         return context
 
     def _bind(self, context: Any, inputs: list[DeviceTensor]) -> list[DeviceTensor]:
@@ -74,7 +82,9 @@ class TensorRtRunner(CudaRunner):
         for port in self.manifest.outputs:
             tensor = DeviceTensor(0, tuple(context.get_tensor_shape(port.name)), port.dtype)
             if min(tensor.shape, default=0) < 0:
-                raise Error(f"the size of {port.name} depends on the data. Build with another --backend.")
+                raise Error(
+                    f"the size of {port.name} depends on the data. Build with another --backend."
+                )
             outputs.append(tensor._replace(address=self.buffer(port.name, tensor.size).address))
             context.set_tensor_address(port.name, outputs[-1].address)
         return outputs
@@ -112,7 +122,9 @@ class TensorRtRunner(CudaRunner):
             for _ in range(TIMED_RUNS):
                 _execute(context, self.stream)
                 cuda.call("StreamSynchronize", self.stream)
-        return [LayerTime(name, "", statistics.median(ms) / 1e3) for name, ms in milliseconds.items()]
+        return [
+            LayerTime(name, "", statistics.median(ms) / 1e3) for name, ms in milliseconds.items()
+        ]
 
 
 def _execute(context: Any, stream: int) -> None:

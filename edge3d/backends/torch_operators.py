@@ -26,13 +26,20 @@ _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 def channels_last(weights: Tensor) -> Tensor:
     """The layout in which cuDNN uses tensor cores."""
-    return weights.contiguous(memory_format=_CHANNELS_LAST.get(weights.ndim, torch.contiguous_format))
+    return weights.contiguous(
+        memory_format=_CHANNELS_LAST.get(weights.ndim, torch.contiguous_format)
+    )
 
 
 def _padding(attributes: Attributes, rank: int) -> list[int]:
     pads = attributes.get("pads", [0] * 2 * rank)
-    if attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID") or pads[:rank] != pads[rank:]:
-        raise Error("the torch back end needs equal padding on both sides. Choose another --backend.")
+    if (
+        attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID")
+        or pads[:rank] != pads[rank:]
+    ):
+        raise Error(
+            "the torch back end needs equal padding on both sides. Choose another --backend."
+        )
     return pads[:rank]
 
 
@@ -40,7 +47,9 @@ def _conv(attributes: Attributes, x: Tensor, weights: Tensor, bias: Tensor | Non
     rank = x.ndim - 2
     strides, dilations = attributes.get("strides", 1), attributes.get("dilations", 1)
     convolve = getattr(functional, f"conv{rank}d")
-    return convolve(x, weights, bias, strides, _padding(attributes, rank), dilations, attributes.get("group", 1))
+    return convolve(
+        x, weights, bias, strides, _padding(attributes, rank), dilations, attributes.get("group", 1)
+    )
 
 
 def _max_pool(attributes: Attributes, x: Tensor) -> Tensor:
@@ -63,7 +72,9 @@ def _gemm(attributes: Attributes, a: Tensor, b: Tensor, c: Tensor | None = None)
 
 def _reshape(attributes: Attributes, x: Tensor, shape: list[int]) -> Tensor:
     copies_zeros = not attributes.get("allowzero")
-    return x.reshape([x.shape[i] if size == 0 and copies_zeros else size for i, size in enumerate(shape)])
+    return x.reshape(
+        [x.shape[i] if size == 0 and copies_zeros else size for i, size in enumerate(shape)]
+    )
 
 
 def _unsqueeze(_: Attributes, x: Tensor, axes: list[int]) -> Tensor:
@@ -73,7 +84,12 @@ def _unsqueeze(_: Attributes, x: Tensor, axes: list[int]) -> Tensor:
 
 
 def _slice(
-    _: Attributes, x: Tensor, starts: list[int], ends: list[int], axes: Sequence[int] | None = None, steps: list[int] | None = None
+    _: Attributes,
+    x: Tensor,
+    starts: list[int],
+    ends: list[int],
+    axes: Sequence[int] | None = None,
+    steps: list[int] | None = None,
 ) -> Tensor:
     cuts = [slice(None)] * x.ndim
     for i, axis in enumerate(axes or range(len(starts))):
@@ -91,8 +107,8 @@ def _gather_nd(attributes: Attributes, x: Tensor, indices: Tensor) -> Tensor:
 
 def _gather(attributes: Attributes, x: Tensor, indices: Tensor) -> Tensor:
     axis = attributes.get("axis", 0) % x.ndim
-    picked = x[(*[slice(None)] * axis, indices.reshape(-1))]
-    return picked.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]) if picked.ndim + indices.ndim > 1 else picked[0]
+    picked = x.index_select(axis, indices.reshape(-1) % x.shape[axis])
+    return picked.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
 def _reduce(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -116,7 +132,9 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Cast": lambda a, x: x.to(getattr(torch, ir.DataType(a["to"]).numpy().name)),
     "Concat": lambda a, *inputs: torch.cat(inputs, a["axis"]),
     "Conv": _conv,
-    "Div": lambda _, a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
+    "Div": lambda _, a, b: torch.div(
+        a, b, rounding_mode=None if a.is_floating_point() else "trunc"
+    ),
     "Equal": _plain(torch.eq),
     "Expand": lambda _, x, shape: x.expand(torch.broadcast_shapes(x.shape, tuple(shape))),
     "Flatten": lambda a, x: x.reshape(x.shape[: a.get("axis", 1)].numel(), -1),
@@ -128,7 +146,10 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Greater": _plain(torch.gt),
     "GreaterOrEqual": _plain(torch.ge),
     "Identity": lambda _, x: x,
-    "IsInf": lambda a, x: x.isinf() & torch.where(x > 0, bool(a.get("detect_positive", 1)), bool(a.get("detect_negative", 1))),
+    "IsInf": lambda a, x: (
+        x.isinf()
+        & torch.where(x > 0, bool(a.get("detect_positive", 1)), bool(a.get("detect_negative", 1)))
+    ),
     "IsNaN": _plain(torch.isnan),
     "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
     "LogSoftmax": lambda a, x: x.log_softmax(a.get("axis", -1)),

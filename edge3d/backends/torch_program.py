@@ -20,10 +20,14 @@ def check_supported(graph: ir.Graph) -> None:
     others = {
         node.op_type
         for node in graph
-        if node.domain != DOMAIN and (node.domain or node.op_type not in OPERATORS or len(node.outputs) > 1)
+        if node.domain != DOMAIN
+        and (node.domain or node.op_type not in OPERATORS or len(node.outputs) > 1)
     }
     if others:
-        raise Error(f"the torch back end does not run {', '.join(sorted(others))}. Choose another --backend.")
+        raise Error(
+            f"the torch back end does not run {', '.join(sorted(others))}. "
+            "Choose another --backend."
+        )
 
 
 @dataclass
@@ -34,8 +38,12 @@ class Step:
     last_uses: Sequence[ir.Value] = ()
 
     def run(self, values: dict[ir.Value, Tensor]) -> None:
-        result = self.function(*(values[x] if isinstance(x, ir.Value) else x for x in self.arguments))
-        values.update(zip(self.node.outputs, result if isinstance(result, list) else [result], strict=True))
+        result = self.function(
+            *(values[x] if isinstance(x, ir.Value) else x for x in self.arguments)
+        )
+        values.update(
+            zip(self.node.outputs, result if isinstance(result, list) else [result], strict=True)
+        )
 
 
 class Network:
@@ -43,7 +51,11 @@ class Network:
 
     def __init__(self, graph: ir.Graph, device: torch.device) -> None:
         self.graph, self.device = graph, device
-        self.constants = {x: torch.tensor(x.const_value.numpy()) for x in graph.initializers.values() if x.const_value}
+        self.constants = {
+            x: torch.tensor(x.const_value.numpy())
+            for x in graph.initializers.values()
+            if x.const_value
+        }
         self._weights: dict[ir.Value, Tensor] = {}
 
     def on_device(self, value: ir.Value, tensor: Tensor) -> Tensor:
@@ -71,10 +83,15 @@ class Program:
             for index, value in enumerate(node.inputs):
                 if value is not None and index in HOST_INPUTS.get(node.op_type, ()):
                     if value not in known:
-                        raise Error(f"the shape of {node.name} depends on the data. Choose another --backend.")
+                        raise Error(
+                            f"the shape of {node.name} depends on the data. "
+                            "Choose another --backend."
+                        )
                     arguments.append(known[value].tolist())
                 elif value is not None and value in known:
-                    arguments.append(known[value] if is_known else network.on_device(value, known[value]))
+                    arguments.append(
+                        known[value] if is_known else network.on_device(value, known[value])
+                    )
                 else:
                     arguments.append(value)
             step = Step(node, function, arguments)
@@ -83,7 +100,9 @@ class Program:
                 known.update((value, values[value]) for value in node.outputs)
             else:
                 self.steps.append(step)
-        self._fixed_outputs = {x: network.on_device(x, known[x]) for x in self._graph.outputs if x in known}
+        self._fixed_outputs = {
+            x: network.on_device(x, known[x]) for x in self._graph.outputs if x in known
+        }
         self._mark_last_uses()
         self.first_outputs = [(known | values)[output] for output in self._graph.outputs]
 
@@ -93,7 +112,11 @@ class Program:
             step.last_uses = list({x for x in step.arguments if isinstance(x, ir.Value)} - needed)
             needed.update(step.last_uses)
 
-    def __call__(self, inputs: Sequence[Tensor], run: Callable[[Step, dict[ir.Value, Tensor]], None] = Step.run) -> list[Tensor]:
+    def __call__(
+        self,
+        inputs: Sequence[Tensor],
+        run: Callable[[Step, dict[ir.Value, Tensor]], None] = Step.run,
+    ) -> list[Tensor]:
         values = dict(zip(self._graph.inputs, inputs, strict=True)) | self._fixed_outputs
         for step in self.steps:
             run(step, values)

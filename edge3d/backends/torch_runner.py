@@ -24,7 +24,9 @@ class TorchRunner(Runner):
 
     def __init__(self, plan: bytes, manifest: Manifest, device: str = "cpu") -> None:
         self._manifest, self._device = manifest, torch.device(device)
-        self._network = Network(ir.from_proto(onnx.load_model_from_string(plan)).graph, self._device)
+        self._network = Network(
+            ir.from_proto(onnx.load_model_from_string(plan)).graph, self._device
+        )
         self._lock = threading.Lock()
         self._shapes: list[torch.Size] | None = None
 
@@ -38,7 +40,10 @@ class TorchRunner(Runner):
         return True
 
     def _tensors(self, feeds: Feeds) -> list[Tensor]:
-        return [torch.tensor(np.ascontiguousarray(feeds[port.name]), device=self._device) for port in self._manifest.inputs]
+        return [
+            torch.tensor(np.ascontiguousarray(feeds[port.name]), device=self._device)
+            for port in self._manifest.inputs
+        ]
 
     def run(self, feeds: Feeds) -> list[np.ndarray]:
         inputs = self._tensors(feeds)
@@ -62,7 +67,10 @@ class TorchRunner(Runner):
             program = Program(self._network, inputs)
             for _ in range(TIMED_RUNS // 10):
                 program(inputs, timed)
-        return [LayerTime(node.name or "", node.op_type, statistics.median(x)) for node, x in seconds.items()]
+        return [
+            LayerTime(node.name or "", node.op_type, statistics.median(x))
+            for node, x in seconds.items()
+        ]
 
 
 @contextmanager
@@ -104,7 +112,11 @@ class TorchCudaRunner(TorchRunner):
     def _enqueue(self, inputs: list[Tensor]) -> list[Tensor]:
         """Capturing takes longer than a run, so it waits for a second call like the first."""
         addresses = [x.data_ptr() for x in inputs]
-        if self._graph is None or addresses != self._addresses or [x.shape for x in inputs] != self._shapes:
+        if (
+            self._graph is None
+            or addresses != self._addresses
+            or [x.shape for x in inputs] != self._shapes
+        ):
             self._finished.synchronize()
             self._graph = None
             with _without_tf32():
@@ -129,7 +141,9 @@ class TorchCudaRunner(TorchRunner):
         arrays = [feeds[port.name] for port in self._manifest.inputs]
         if [x.shape for x in arrays] != [x.shape for x in self._staged]:
             self._staged = self._tensors(feeds)
-            self._pinned = [torch.empty_like(x, device="cpu", pin_memory=True) for x in self._staged]
+            self._pinned = [
+                torch.empty_like(x, device="cpu", pin_memory=True) for x in self._staged
+            ]
         for array, pinned, staged in zip(arrays, self._pinned, self._staged, strict=True):
             pinned.numpy()[...] = array
             staged.copy_(pinned, non_blocking=True)
@@ -148,7 +162,9 @@ class TorchCudaRunner(TorchRunner):
             inputs = []
             for port in self._manifest.inputs:
                 tensor = torch.as_tensor(feeds[port.name], device=self._device).detach()
-                port.check_device_input(str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape))
+                port.check_device_input(
+                    str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
+                )
                 inputs.append(tensor.contiguous())
             outputs = [output.clone() for output in self._enqueue(inputs)]
         if stream is None and not are_tensors:

@@ -39,7 +39,10 @@ _SHARED: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print only JSON on stdout"},
     "--threads": {"type": _count, "default": 1, "help": "CPU threads (default: 1)"},
     "--model": {"help": "the source model (default: the one that the engine names)"},
-    "--data": {"required": True, "help": "a .npz pack, a published data set or a folder of classes"},
+    "--data": {
+        "required": True,
+        "help": "a .npz pack, a published data set or a folder of classes",
+    },
     "--fold": {"type": int, "help": "the held-out fold of a cross-validated data set"},
     "--shapes": {"type": _shapes, "help": "input shapes, such as points:8x1024x3"},
 }
@@ -64,7 +67,9 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("-o", "--output", required=True, metavar="RUN_DIR")
     sub.add_argument("--epochs", type=_count)
     sub.add_argument("--seed", type=int)
-    sub.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe")
+    sub.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe"
+    )
     sub.add_argument("--teacher", metavar="CHECKPOINT", help="also learn from this model's scores")
     sub.add_argument("--threads", type=_count, help="CPU threads (default: all)")
 
@@ -91,7 +96,9 @@ def parser() -> argparse.ArgumentParser:
     sub = command("run", "label cloud or mesh files", "engine", "--threads", "--json")
     sub.add_argument("files", nargs="+", metavar="FILE")
     sub.add_argument("--top", type=_count, default=3, help="classes to show (default: 3)")
-    sub.add_argument("-o", "--output", default=".", metavar="DIR", help="for a segmenter's PLY files")
+    sub.add_argument(
+        "-o", "--output", default=".", metavar="DIR", help="for a segmenter's PLY files"
+    )
     sub.add_argument("--layout", choices=("kitti", "nuscenes", "sydney"), help="of .bin files")
     sub.add_argument("--topic", help="of bags")
 

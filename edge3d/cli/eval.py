@@ -23,7 +23,9 @@ def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> N
     if test.part_names() != engine.labels:
         raise Error("the engine knows other parts. Give the data set that it was trained on.")
     ious = []
-    for cloud, truth, label in zip(track(test.clouds, "Segmenting"), test.parts or (), test.labels, strict=True):
+    for cloud, truth, label in zip(
+        track(test.clouds, "Segmenting"), test.parts or (), test.labels, strict=True
+    ):
         found = segment(engine, cloud)
         ious.append(shape_iou(truth, found["scores"][found["nearest"]], test.parts_of(label)))
     report = segmentation_scores(ious, test.labels, test.class_names)
@@ -31,7 +33,10 @@ def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> N
         print_json(report)
         return
     table(("category", "mIoU"), [(name, f"{iou:.2%}") for name, iou in report.categories.items()])
-    say(f"\n{report.count} shapes: instance mIoU {report.instance_miou:.2%}, category mIoU {report.category_miou:.2%}")
+    say(
+        f"\n{report.count} shapes: instance mIoU {report.instance_miou:.2%}, "
+        f"category mIoU {report.category_miou:.2%}"
+    )
 
 
 def _classification(engine: Engine, test: data.Dataset, arguments: Namespace) -> None:

@@ -3,20 +3,21 @@
 from argparse import Namespace
 from typing import Any
 
-from edge3d import backends, pretrained
+from edge3d import pretrained
 from edge3d.cli.output import print_json, print_layers
 from edge3d.errors import explained
 from edge3d.files import read_bytes
 from edge3d.manifest import Manifest
+from edge3d.plan_file import read_plan
 from edge3d.terminal import format_bytes, say
 
 
 def main(arguments: Namespace) -> None:
     path, _ = pretrained.resolve(arguments.path)
     data = read_bytes(path)
+    report: dict[str, Any]
     if Manifest.is_in(data) or path.suffix == ".plan":
-        manifest = Manifest.find(data, str(path))
-        backends.named(manifest.backend).check_whole(data, path)
+        manifest = Manifest.find(read_plan(path), str(path))
         report = {"kind": "engine", "file_bytes": len(data)} | vars(manifest)
     else:
         report = {"kind": "model", "file_bytes": len(data)} | _describe_model(arguments.path)
@@ -56,4 +57,8 @@ def _as_text(key: str, value: Any) -> str:
         return format_bytes(value)
     if isinstance(value, dict):
         value = [f"{name} {item}" for name, item in value.items()]
-    return ", ".join(map(str, value)) if isinstance(value, list) else str(getattr(value, "path", value))
+    return (
+        ", ".join(map(str, value))
+        if isinstance(value, list)
+        else str(getattr(value, "path", value))
+    )

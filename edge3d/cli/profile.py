@@ -57,7 +57,11 @@ def main(arguments: Namespace) -> None:
     shapes = ",".join(f"{name}:{'x'.join(map(str, x.shape))}" for name, x in inputs[0].items())
     if arguments.json:
         speedups = {x.name: x.latency.median / own.latency.median for x in baselines}
-        setting = {"backend": engine.manifest.backend, "threads": arguments.threads, "shapes": shapes}
+        setting = {
+            "backend": engine.manifest.backend,
+            "threads": arguments.threads,
+            "shapes": shapes,
+        }
         figures = {"engine": own, "baselines": baselines, "speedups": speedups}
         print_json({"hardware": hardware, **setting, **figures, "no_baseline": why_alone})
         return
@@ -80,7 +84,9 @@ def _inputs(engine: Engine, arguments: Namespace) -> list[Feeds]:
         clouds = [without_missing_returns(read_points(arguments.input))] * arguments.batch
         return [{ports[0].name: as_input(engine, clouds).astype(ports[0].dtype)}]
     if arguments.batch > 1 and engine.largest_batch(arguments.batch) < arguments.batch:
-        raise Error(f"the engine takes no batch of {arguments.batch}. Lower --batch, or rebuild it.")
+        raise Error(
+            f"the engine takes no batch of {arguments.batch}. Lower --batch, or rebuild it."
+        )
     rng = np.random.default_rng(0)
     count = max(_CLOUDS_IN_ROTATION // arguments.batch, 1)
     return [feeds_for(engine, rng, arguments.batch, arguments.shapes) for _ in range(count)]
@@ -102,5 +108,8 @@ def _print_figures(own: EngineProfile, baselines: list[EngineProfile]) -> None:
 
 def _print_layers(profile: EngineProfile) -> None:
     total = sum(layer.seconds for layer in profile.layers) or 1
-    rows = [(x.name, x.kind, format_seconds(x.seconds), f"{x.seconds / total:.0%}") for x in profile.layers]
+    rows = [
+        (x.name, x.kind, format_seconds(x.seconds), f"{x.seconds / total:.0%}")
+        for x in profile.layers
+    ]
     table((f"{profile.name} layer", "operator", "time", "share"), rows, text_columns=2)

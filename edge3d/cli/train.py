@@ -25,7 +25,13 @@ def main(arguments: Namespace) -> None:
     best = train(recipe, data.load(arguments.data), folder, arguments.fold, teacher)
 
     if arguments.json:
-        print_json({"checkpoint": str(folder / BEST), "epoch": best.epoch, "validation": best.validation_score})
+        print_json(
+            {
+                "checkpoint": str(folder / BEST),
+                "epoch": best.epoch,
+                "validation": best.validation_score,
+            }
+        )
         return
     score = "" if best.validation_score is None else f", {best.validation_score:.2%} on validation"
     say(f"Saved {folder / BEST} (epoch {best.epoch}{score}). `edge3d export` turns it into ONNX.")

@@ -19,6 +19,8 @@ def main(arguments: Namespace) -> None:
     if arguments.json:
         print_json({"passed": check.passed} | vars(check))
     if not check.passed:
-        raise Error(f"the engine differs from {model.path.name}: {check}. Build it again from that model.")
+        raise Error(
+            f"the engine differs from {model.path.name}: {check}. Build it again from that model."
+        )
     if not arguments.json:
         say(f"The engine matches {model.path.name}: {check}.")

@@ -28,7 +28,11 @@ SUFFIXES = frozenset(_READERS)
 
 
 def read_points(
-    path: StrPath, *, samples: int = MESH_SAMPLES, layout: str | None = None, topic: str | None = None
+    path: StrPath,
+    *,
+    samples: int = MESH_SAMPLES,
+    layout: str | None = None,
+    topic: str | None = None,
 ) -> np.ndarray:
     """The file's finite points, float64 [N, 3], in its own units.
 
@@ -50,7 +54,9 @@ def read_points(
     return points
 
 
-def read_geometry(path: StrPath, *, layout: str | None = None, topic: str | None = None) -> Geometry:
+def read_geometry(
+    path: StrPath, *, layout: str | None = None, topic: str | None = None
+) -> Geometry:
     """The vertices and triangles as they are stored."""
     file = Path(path)
     with explained(f"cannot read {path}", "Check the path."):

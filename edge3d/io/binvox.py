@@ -7,7 +7,9 @@ import numpy as np
 
 from edge3d.io.geometry import Geometry, check_count
 
-_HEADER = re.compile(rb"#binvox.*?^dim\s+(\d+)\s+(\d+)\s+(\d+).*?^data\r?\n", re.DOTALL | re.MULTILINE)
+_HEADER = re.compile(
+    rb"#binvox.*?^dim\s+(\d+)\s+(\d+)\s+(\d+).*?^data\r?\n", re.DOTALL | re.MULTILINE
+)
 
 
 def read(path: Path) -> Geometry:

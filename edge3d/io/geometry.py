@@ -55,7 +55,9 @@ def from_polygons(vertices: np.ndarray, polygons: np.ndarray | list[np.ndarray])
     if isinstance(polygons, np.ndarray) and polygons.ndim == 2:
         groups = [polygons]
     else:
-        groups = [np.array([p for p in polygons if len(p) == n]) for n in sorted({*map(len, polygons)})]
+        groups = [
+            np.array([p for p in polygons if len(p) == n]) for n in sorted({*map(len, polygons)})
+        ]
     fans = [group[:, [0, i - 1, i]] for group in groups for i in range(2, group.shape[1])]
     if not fans:
         return Geometry(vertices)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from edge3d.files import StrPath, write_bytes
-from edge3d.io.geometry import Geometry, check_count, from_polygons, from_records
+from edge3d.io.geometry import Geometry, check_count, from_polygons
 
 _TYPES = {
     **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
@@ -22,7 +22,9 @@ _TYPES = {
     **{"int64": "q", "uint64": "Q", "float": "f", "float32": "f", "double": "d", "float64": "d"},
 }
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?ply\s(.*?)end_header[ \t]*\r?\n", re.DOTALL | re.IGNORECASE)
+_HEADER = re.compile(
+    rb"(?:\xef\xbb\xbf)?ply\s(.*?)end_header[ \t]*\r?\n", re.DOTALL | re.IGNORECASE
+)
 
 
 @dataclass
@@ -47,10 +49,11 @@ def read(path: Path) -> Geometry:
     tables = {element.name: body.read(element) for element in elements if element.count}
     if "vertex" not in tables:
         raise ValueError("it has no vertices")
-    coordinates = {name: column for name, column in tables["vertex"].items() if name in "xyz"}
-    cloud = from_records(np.rec.fromarrays(list(coordinates.values()), names=list(coordinates)))
+    if not tables["vertex"].keys() >= set("xyz"):
+        raise ValueError("its vertices have no x, y and z")
+    vertices = np.stack([tables["vertex"][axis] for axis in "xyz"], axis=1)
     faces = tables.get("face", {})
-    return from_polygons(cloud.vertices, faces.get("vertex_indices", faces.get("vertex_index", [])))
+    return from_polygons(vertices, faces.get("vertex_indices", faces.get("vertex_index", [])))
 
 
 def _parse_header(text: str, file_bytes: int) -> tuple[str, list[_Element]]:
@@ -82,7 +85,10 @@ class _TextBody:
         if len(lines) < element.count:
             raise ValueError("it is cut short")
         try:
-            return {k: np.asarray(v).T for k, v in _split_row(element, np.loadtxt(lines, ndmin=2).T, True).items()}
+            return {
+                k: np.asarray(v).T
+                for k, v in _split_row(element, np.loadtxt(lines, ndmin=2).T, True).items()
+            }
         except ValueError:  # Lists of several lengths.
             rows = [_split_row(element, np.array(line.split(), float), False) for line in lines]
             return {name: [row[name] for row in rows] for name in element.properties}

@@ -36,7 +36,9 @@ _LAYOUTS: dict[str, tuple[np.dtype, Callable[[np.ndarray], bool]]] = {
     "kitti": (np.dtype([_XYZ, ("intensity", "<f4")]), _is_kitti),
     "nuscenes": (np.dtype([_XYZ, ("intensity", "<f4"), ("ring", "<f4")]), _is_nuscenes),
     "sydney": (
-        np.dtype([("microseconds", "<i8"), ("intensity", "u1"), ("laser", "u1"), _XYZ, ("rest", "V12")]),
+        np.dtype(
+            [("microseconds", "<i8"), ("intensity", "u1"), ("laser", "u1"), _XYZ, ("rest", "V12")]
+        ),
         _is_sydney,
     ),
 }
@@ -68,5 +70,7 @@ def _recognise(path: Path, data: np.ndarray) -> str:
         ]
     if len(fitting) == 1:
         return fitting[0]
-    found = f"could be {' or '.join(fitting)}" if fitting else "is cut short or fits no known layout"
+    found = (
+        f"could be {' or '.join(fitting)}" if fitting else "is cut short or fits no known layout"
+    )
     raise Error(f"{path} has no header, and {found}. Name its layout: {', '.join(_LAYOUTS)}.")

@@ -18,7 +18,9 @@ def read(path: Path, topic: str | None) -> Geometry:
     data, is_ros1 = first_message(path, topic)
     types = import_extra("rosbags.typesys", "formats")
     if is_ros1:
-        return _points(types.get_typestore(types.Stores.ROS1_NOETIC).deserialize_ros1(data, _POINT_CLOUD))
+        return _points(
+            types.get_typestore(types.Stores.ROS1_NOETIC).deserialize_ros1(data, _POINT_CLOUD)
+        )
     return _points(types.get_typestore(types.Stores.LATEST).deserialize_cdr(data, _POINT_CLOUD))
 
 

@@ -42,7 +42,9 @@ class _Dialect:
     def split(self, line: str) -> list[str]:
         if self.delimiter is None:
             line = " ".join(line.split())
-        fields = next(csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True), [])
+        fields = next(
+            csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True), []
+        )
         while fields and not fields[-1].strip():
             fields.pop()
         return [field.strip() for field in fields]
@@ -91,7 +93,10 @@ class _Table:
             for line in reversed(self._lines[: self._start])
         ]
         for names in headers:
-            found = [[i for alias in aliases for i, name in enumerate(names) if name == alias] for aliases in _COLUMN_NAMES]
+            found = [
+                [i for alias in aliases for i, name in enumerate(names) if name == alias]
+                for aliases in _COLUMN_NAMES
+            ]
             if not all(found) or (len(names) > width and self._dialect.delimiter is None):
                 continue
             if len(names) < width and (self._dialect.delimiter == "," or found[0][0]):
@@ -131,7 +136,9 @@ class _Table:
             [str(first + i) for i in range(len(rows))] for first in (0, 1)
         )
         if counts_up and len(rows) > 2:
-            raise self._error(self._start, "may start with a row number. Add a header naming x, y and z")
+            raise self._error(
+                self._start, "may start with a row number. Add a header naming x, y and z"
+            )
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         try:
@@ -155,7 +162,9 @@ class _Table:
             if not fields or (is_count and self._path.suffix.lower() == ".pts"):
                 continue
             if len(fields) <= max(columns):
-                raise self._error(number, f"has too few values: {line[:60]!r}. Complete or remove it")
+                raise self._error(
+                    number, f"has too few values: {line[:60]!r}. Complete or remove it"
+                )
             cells += [(number, fields[column]) for column in columns]
         self._refuse_doubtful_commas(cells)
         return np.array([self._parse(*cell) for cell in cells]).reshape(-1, 3)
@@ -189,5 +198,7 @@ class _Table:
 def _column_name(field: str) -> str:
     """The last word of a name such as "Points:X" or "pos_x"."""
     name = field.lower().strip(_BLANK)
-    match = re.fullmatch(r"(?:(?:points?|pos|position|coords?)[ _:.]?)?([xyz])(?:[ _](?:m|mm|cm|coord))?", name)
+    match = re.fullmatch(
+        r"(?:(?:points?|pos|position|coords?)[ _:.]?)?([xyz])(?:[ _](?:m|mm|cm|coord))?", name
+    )
     return match[1] if match else name

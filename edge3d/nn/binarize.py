@@ -36,7 +36,10 @@ _POOLS = {
     for rank in (1, 2, 3)
     for home, names in (
         (nn, ("MaxPool{}d", "AvgPool{}d", "AdaptiveMaxPool{}d", "AdaptiveAvgPool{}d")),
-        (functional, ("max_pool{}d", "avg_pool{}d", "adaptive_max_pool{}d", "adaptive_avg_pool{}d")),
+        (
+            functional,
+            ("max_pool{}d", "avg_pool{}d", "adaptive_max_pool{}d", "adaptive_avg_pool{}d"),
+        ),
     )
     for name in names
 }
@@ -48,7 +51,9 @@ _NEVER_NEGATIVE = {
 }
 
 
-def binarize(model: nn.Module, keep: Collection[str] = (), scale: binary.Scale = "channel") -> nn.Module:
+def binarize(
+    model: nn.Module, keep: Collection[str] = (), scale: binary.Scale = "channel"
+) -> nn.Module:
     """Returns a binary copy of `model`, which then needs training.
 
     Convolutions and linear layers become binary and keep their weights as a start. Before each,
@@ -127,7 +132,12 @@ class _Editor:
         (output,) = self._traced.graph.find_nodes(op="output")
         for last in output.all_input_nodes:
             reader = output
-            if self.kind(last) in (nn.LogSoftmax, nn.Softmax, functional.log_softmax, functional.softmax):
+            if self.kind(last) in (
+                nn.LogSoftmax,
+                nn.Softmax,
+                functional.log_softmax,
+                functional.softmax,
+            ):
                 reader, last = last, last.all_input_nodes[0]
             if self.kind(last) in _TWINS.values():
                 self._insert(self._norm_for(last, "out"), last, [last], reader)
@@ -164,7 +174,9 @@ class _Editor:
         norm.args = (pool,)
         pool.append(norm)
 
-    def _insert(self, module: nn.Module, after: fx.Node, path: list[fx.Node], reader: fx.Node) -> None:
+    def _insert(
+        self, module: nn.Module, after: fx.Node, path: list[fx.Node], reader: fx.Node
+    ) -> None:
         name = f"{after.name}_{type(module).__name__.lower()}"
         while hasattr(self._traced, name):
             name += "_"

@@ -57,7 +57,7 @@ class BinaryLayer(nn.Module):
     """
 
     weight: Tensor
-    bias: Tensor | None
+    bias: Any  # A tensor, or None.
 
     def __init__(self, *args: Any, scale: Scale = "channel", **kwargs: Any) -> None:
         check_scale(scale)

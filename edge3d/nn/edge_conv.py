@@ -1,5 +1,6 @@
 """Edge convolution (Wang et al., "Dynamic Graph CNN"), on channel-last features."""
 
+import itertools
 from collections.abc import Sequence
 
 import torch
@@ -33,7 +34,11 @@ def gather_rows(rows: Tensor, indices: Tensor) -> Tensor:
 
 def max_over(x: Tensor, axis: int) -> Tensor:
     # max() has the quicker gradient, and amax() exports without an ArgMax.
-    return x.max(axis).values if x.requires_grad and not torch.compiler.is_exporting() else x.amax(axis)
+    return (
+        x.max(axis).values
+        if x.requires_grad and not torch.compiler.is_exporting()
+        else x.amax(axis)
+    )
 
 
 class EdgeConv(nn.Module):
@@ -57,15 +62,17 @@ class EdgeConv(nn.Module):
         super().__init__()
         if not widths:
             raise Error("an EdgeConv needs the width of at least one layer.")
-        self.binary, self.has_binary_edges = binary, binary and not real_first
-        first = BinaryLinear if self.has_binary_edges else nn.Linear
+        self.binary = binary
+        first = BinaryLinear if binary and not real_first else nn.Linear
         self.centre = first(channels, widths[0], bias=False)
         self.neighbour = first(channels, widths[0], bias=False)
         later = BinaryLinear if binary else nn.Linear
-        self.layers = nn.ModuleList(later(*pair, bias=False) for pair in zip(widths, widths[1:], strict=False))
+        self.layers = nn.ModuleList(later(*pair, bias=False) for pair in itertools.pairwise(widths))
         self.norms = nn.ModuleList(map(FeatureNorm, widths))
 
-    def forward(self, features: Tensor, neighbours: Tensor, centres: Tensor | None = None) -> Tensor:
+    def forward(
+        self, features: Tensor, neighbours: Tensor, centres: Tensor | None = None
+    ) -> Tensor:
         """Gives [B, Q, widths[-1]].
 
         Args:
@@ -74,7 +81,7 @@ class EdgeConv(nn.Module):
             centres: their features, [B, Q, channels]. By default, every point is one.
         """
         centres = features if centres is None else centres
-        if self.has_binary_edges:
+        if isinstance(self.centre, BinaryLinear) and isinstance(self.neighbour, BinaryLinear):
             # Unscaled, so that an edge is a whole number and its sign is exact. Batch norm follows.
             for_centres, for_neighbours = self.centre.sums(centres), self.neighbour.sums(features)
         else:

@@ -10,7 +10,16 @@ from edge3d.ops.knn import knn
 from edge3d.ops.normalize import normalize
 from edge3d.ops.voxelize import voxelize
 
-__all__ = ["ball_query", "downsample", "fps", "interpolate", "knn", "normalize", "sample", "voxelize"]
+__all__ = [
+    "ball_query",
+    "downsample",
+    "fps",
+    "interpolate",
+    "knn",
+    "normalize",
+    "sample",
+    "voxelize",
+]
 
 # The portable operators that a kernel of the same name runs as they stand.
 KERNEL_SCHEMAS = {

@@ -23,7 +23,8 @@ def masked(points: str) -> str:
         {points}_inf = IsInf ({points})
         {points}_bad = Or ({points}_nan, {points}_inf)
         {points}_flags = Cast <to = 1> ({points}_bad)
-        {constants(**{f"{points}_width": [2], f"{points}_zero": 0.0})}
+        {points}_width = Constant <value_ints = [2]> ()
+        {points}_zero = Constant <value_float = 0.0> ()
         {points}_worst = ReduceMax ({points}_flags, {points}_width)
         {points}_absent = Greater ({points}_worst, {points}_zero)
         {points}_clean = Where ({points}_absent, {points}_zero, {points})
@@ -34,7 +35,8 @@ def squared_lengths(vectors: str, axis: int) -> str:
     """Defines `<vectors>_squared`, summed in the kernels' order. `axis` keeps a size of one."""
     return f"""
         {vectors}_squares = Mul ({vectors}, {vectors})
-        {vectors}_x, {vectors}_y, {vectors}_z = Split <axis = {axis}, num_outputs = 3> ({vectors}_squares)
+        {vectors}_x, {vectors}_y, {vectors}_z =
+            Split <axis = {axis}, num_outputs = 3> ({vectors}_squares)
         {vectors}_xy = Add ({vectors}_x, {vectors}_y)
         {vectors}_squared = Add ({vectors}_xy, {vectors}_z)
     """

@@ -12,4 +12,7 @@ def kernel_layer(weights: np.ndarray, bias: np.ndarray) -> list[np.ndarray]:
     """From weights [out_channels, channels]: panels of 16 output channels, in pairs, and a bias."""
     spare = -len(weights) % (2 * _PANEL)
     panels = np.pad(weights, [(0, spare), (0, 0)]).reshape(-1, _PANEL, weights.shape[1])
-    return [np.ascontiguousarray(x, np.float32) for x in (panels.swapaxes(1, 2), np.pad(bias, (0, spare)))]
+    return [
+        np.ascontiguousarray(x, np.float32)
+        for x in (panels.swapaxes(1, 2), np.pad(bias, (0, spare)))
+    ]

@@ -1,7 +1,14 @@
 """The k nearest neighbours, by coordinates or by features."""
 
 from edge3d.native import Spec
-from edge3d.ops.body_parts import BOUNDING_BOX, COORDINATE_DISTANCES, SORT_KEYS, constants, least_k, masked
+from edge3d.ops.body_parts import (
+    BOUNDING_BOX,
+    COORDINATE_DISTANCES,
+    SORT_KEYS,
+    constants,
+    least_k,
+    masked,
+)
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
 from edge3d.ops.schema import Schema
 
@@ -18,10 +25,12 @@ def knn(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
     Returns:
         Indices, int64 [B, Q, k], and squared distances, float32 [B, Q, k].
     """
-    points = as_float32("points", points, width=None)
-    width = points.shape[2]  # type: ignore[attr-defined]
+    cloud = as_float32("points", points, width=None)
+    width = cloud.shape[2]
     name = "NearestNeighbors" if width == 3 else "NearestFeatures"
-    indices, distances = call(name, points, as_float32("queries", queries, width), k=as_count("k", k))
+    indices, distances = call(
+        name, cloud, as_float32("queries", queries, width), k=as_count("k", k)
+    )
     return indices, distances
 
 

@@ -36,7 +36,10 @@ _OPERATORS = {name: _register(schema) for name, schema in KERNEL_SCHEMAS.items()
 
 
 def onnx_node(
-    name: str, inputs: Sequence[torch.Tensor], attributes: dict[str, Any], outputs: list[native.Spec]
+    name: str,
+    inputs: Sequence[torch.Tensor],
+    attributes: dict[str, Any],
+    outputs: list[native.Spec],
 ) -> list[torch.Tensor]:
     """Leaves a bare edge3d node in the graph that is being exported."""
     return list(

@@ -18,7 +18,9 @@ def voxelize(points: Array, size: int = 32, cell: float = 0.0) -> Array:
     Returns:
         float32 [B, 1, size, size, size] of 0 and 1, indexed by x, y, z.
     """
-    return call("Voxelize", as_float32("points", points), size=as_count("size", size), cell=float(cell))[0]
+    return call(
+        "Voxelize", as_float32("points", points), size=as_count("size", size), cell=float(cell)
+    )[0]
 
 
 # Points that mark nothing go to one spare cell, which is then cut off: a scatter that only ever
@@ -82,9 +84,11 @@ Voxelize <size, cell> (points) => (grid) {{
 }}
 """
 
-SCHEMAS = [Schema(
-    "Voxelize",
-    _BODY,
-    "Tensor points, *, int size, float cell",
-    lambda points, size, cell: [Spec("float32", (points[0], 1, size, size, size))],
-)]
+SCHEMAS = [
+    Schema(
+        "Voxelize",
+        _BODY,
+        "Tensor points, *, int size, float cell",
+        lambda points, size, cell: [Spec("float32", (points[0], 1, size, size, size))],
+    )
+]

@@ -68,7 +68,9 @@ class BinaryLayer:
         """True for +1."""
         data = constant_input(self.node, 1)
         if data is None:
-            raise Error(f"the weights of {self.node.name} are not constant. Export the model again.")
+            raise Error(
+                f"the weights of {self.node.name} are not constant. Export the model again."
+            )
         return from_file_bits(data, self.weight_shape)
 
     def as_float(self, emit: Emitter, x: ir.Value, scale: float = 1.0) -> ir.Value:

@@ -73,7 +73,9 @@ def step_of(node: ir.Node | None, axis: int) -> Step | None:
     if is_op(node, "PRelu"):
         slopes = per_channel(constant_input(node, 1), operand(node), axis)
         if slopes is not None and np.all(slopes >= 0):
-            return Step(operand(node), output, _ONE, _ZERO, lambda x: np.where(x < 0, slopes * x, x))
+            return Step(
+                operand(node), output, _ONE, _ZERO, lambda x: np.where(x < 0, slopes * x, x)
+            )
     if (source := sign_source(output)) is not None:
         return Step(source, output, _ONE, _ZERO, lambda x: np.where(x >= 0, 1.0, -1.0))
     return None
@@ -129,7 +131,9 @@ def sign_source(value: ir.Value) -> ir.Value | None:
     test = where and producer(where.inputs[0], "GreaterOrEqual")
     if not where or not test:
         return None
-    is_sign = equals(test.inputs[1], 0) and equals(where.inputs[1], 1) and equals(where.inputs[2], -1)
+    is_sign = (
+        equals(test.inputs[1], 0) and equals(where.inputs[1], 1) and equals(where.inputs[2], -1)
+    )
     return test.inputs[0] if is_sign else None
 
 

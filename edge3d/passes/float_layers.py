@@ -44,7 +44,9 @@ class FloatLayer:
             bias = per_channel(bias, output, 1) if node.op_type == "Gemm" else bias
         if bias is None:
             return None
-        return cls(node, weights, np.broadcast_to(bias * attribute(node, "beta", 1.0), len(weights)))
+        return cls(
+            node, weights, np.broadcast_to(bias * attribute(node, "beta", 1.0), len(weights))
+        )
 
     @property
     def is_conv(self) -> bool:
@@ -63,7 +65,9 @@ class FloatLayer:
         """Of the channels, in both the input and the output."""
         return 1 if self.is_conv else rank(self.output) - 1
 
-    def rebuilt(self, emit: Emitter, x: ir.Value, weights: np.ndarray, bias: np.ndarray) -> ir.Value:
+    def rebuilt(
+        self, emit: Emitter, x: ir.Value, weights: np.ndarray, bias: np.ndarray
+    ) -> ir.Value:
         if not self.is_conv:
             return linear(emit, x, weights, bias, self.node.name)
         shape, name = dims(self.output), self.node.name

@@ -127,7 +127,9 @@ class Emitter:
         values = [x if x is None or isinstance(x, ir.Value) else self.constant(x) for x in inputs]
         results = [ir.val(self._fresh_name(), dtype, shape) for dtype, shape in outputs]  # type: ignore[arg-type]
         given = {key: value for key, value in attributes.items() if value not in (None, [])}
-        self.graph.append(ir.node(op_type, values, given, domain=domain, outputs=results, name=name))
+        self.graph.append(
+            ir.node(op_type, values, given, domain=domain, outputs=results, name=name)
+        )
         if domain == DOMAIN:
             self.graph.opset_imports[DOMAIN] = OPSET
         return results
@@ -136,6 +138,7 @@ class Emitter:
         self,
         op_type: str,
         first: ir.Value,
+        /,
         *others: Any,
         shape: Sequence[Dim] | None = None,
         dtype: ir.DataType | None = None,
@@ -145,7 +148,9 @@ class Emitter:
         shape = shape if shape is not None or first.shape is None else dims(first)
         return self.node(op_type, [first, *others], [(dtype or first.dtype, shape)], **options)[0]
 
-    def repeat(self, node: ir.Node, first: ir.Value, shape: Sequence[Dim] | None = None) -> ir.Value:
+    def repeat(
+        self, node: ir.Node, first: ir.Value, shape: Sequence[Dim] | None = None
+    ) -> ir.Value:
         """Applies `node` again, to another first input."""
         return self.op(
             node.op_type,

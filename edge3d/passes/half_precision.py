@@ -15,7 +15,7 @@ from edge3d.passes.simulate_layers import WHOLE_SUMS
 _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 _FOLLOWERS = (
-    *("Relu", "LeakyRelu", "Add", "MaxPool", "GlobalMaxPool", "ReduceMax", "AveragePool"),
+    *("Relu", "LeakyRelu", "Add", "Mul", "MaxPool", "GlobalMaxPool", "ReduceMax", "AveragePool"),
     *("Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Concat", "GatherND"),
 )
 _MAKE_COORDINATES = ("Normalize", "Downsample", "FarthestPointSample")

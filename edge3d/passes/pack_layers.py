@@ -190,7 +190,9 @@ class _Packer:
         pools_rows = bool(pool) and not layer.is_conv
         if pools_rows:  # As a convolution of one tap, which leaves an axis of one.
             sizes = {name: call.attributes[name] for name in ("channels", "out_channels")}
-            call = _Call("PackedConv", call.inputs, sizes | {"kernel_shape": [1] * (layer.axis - 1)})
+            call = _Call(
+                "PackedConv", call.inputs, sizes | {"kernel_shape": [1] * (layer.axis - 1)}
+            )
         self.fused.add(layer)
         bits = self._emit.op(
             call.op_type,
@@ -203,7 +205,9 @@ class _Packer:
             **call.attributes,
             **pool,
         )
-        return bits if rank(bits) == len(shape) else self._emit.op("Squeeze", bits, [-2], shape=shape)
+        return (
+            bits if rank(bits) == len(shape) else self._emit.op("Squeeze", bits, [-2], shape=shape)
+        )
 
     def _reaches_only_signs(self, tip: ir.Value) -> bool:
         """Otherwise the layer would run twice: once for bits and once for floats."""

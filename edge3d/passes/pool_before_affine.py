@@ -3,7 +3,6 @@
 max(relu(x + bias))  ->  relu(max(x) + bias)
 """
 
-import numpy as np
 import onnx_ir as ir
 
 from edge3d.passes.channelwise import steps_before
@@ -11,7 +10,6 @@ from edge3d.passes.graph import (
     Emitter,
     attribute,
     axes_of,
-    constant,
     is_op,
     is_private,
     nodes,
@@ -32,9 +30,13 @@ def pool_before_affine(model: ir.Model) -> None:
         moved: list[ir.Node] = []
         for step in reversed(steps_before(x, last_axis, private=True)):
             node = step.output.producer()
-            if node is None or not is_op(node, "Relu", "LeakyRelu", "Add") or node.inputs[0] is not step.input:
+            if (
+                node is None
+                or not is_op(node, "Relu", "LeakyRelu", "Add")
+                or node.inputs[0] is not step.input
+            ):
                 break
-            if node.op_type == "Add" and np.ndim(constant(node.inputs[1])) > 1:
+            if node.op_type == "Add" and rank(operand(node, 1)) > 1:
                 break
             moved.insert(0, node)
         if moved:

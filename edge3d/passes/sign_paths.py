@@ -68,7 +68,9 @@ class SignPath:
         directions = np.ones(self.channels)
         for step in self.before_pool:
             directions = np.where(step.scale < 0, -directions, directions)
-        levels, flips = _bisect(lambda sums: self.is_plus(sums * directions), largest, self.channels)
+        levels, flips = _bisect(
+            lambda sums: self.is_plus(sums * directions), largest, self.channels
+        )
         return Thresholds(directions, levels, flips)
 
     def float_thresholds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +108,11 @@ def trace(tip: ir.Value, axis: int, *, private: bool) -> SignPath:
     pooled = after_pool[0].input if after_pool else tip
     pool = pooled.producer()
     source_axis = _axis_before_pool(pool, axis)
-    if pool is None or source_axis is None or (private and pooled is not tip and not is_private(pooled)):
+    if (
+        pool is None
+        or source_axis is None
+        or (private and pooled is not tip and not is_private(pooled))
+    ):
         return SignPath(pooled, axis, [], None, after_pool, tip, axis)
     unpooled = operand(pool)
     shared = private and not is_private(unpooled)

@@ -5,7 +5,8 @@ from onnx_ir.passes import common
 from onnxscript import optimizer
 
 from edge3d.ops.dispatch import DOMAIN
-from edge3d.passes.graph import Emitter, dims, is_op, nodes, operand, replace, tidy
+from edge3d.passes.channelwise import equals
+from edge3d.passes.graph import Emitter, dims, is_op, nodes, operand, producer, replace, tidy
 from edge3d.passes.sign_paths import is_flatten
 
 _ANY_SIZE = 2**40
@@ -31,6 +32,7 @@ def simplify(model: ir.Model, *, keep_float64: bool = False) -> None:
         should_fold=should_fold,
     )
     _reshapes_to_flattens(model)
+    _drop_zero_biases(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     tidy(model)
     common.DeduplicateInitializersPass()(model)
@@ -44,3 +46,11 @@ def _reshapes_to_flattens(model: ir.Model) -> None:
     for node in filter(is_flatten, nodes(model, "Reshape")):
         flat = node.outputs[0]
         replace(flat, emit.op("Flatten", operand(node), shape=dims(flat), name=node.name))
+
+
+def _drop_zero_biases(model: ir.Model) -> None:
+    """Torch's exporter gives a Conv3d without a bias a zero one, and of the wrong shape."""
+    for node in nodes(model, "Conv"):
+        zeros = producer(node.inputs[2], "Expand") if len(node.inputs) > 2 else None
+        if zeros and equals(zeros.inputs[0], 0):
+            node.resize_inputs(2)

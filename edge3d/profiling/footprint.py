@@ -29,12 +29,18 @@ class Footprint:
 
 
 def measure_footprint(plan: bytes, feeds: Feeds, threads: int) -> Footprint:
-    command = [sys.executable, "-c", f"import sys; sys.path[:] = {sys.path!r}\nimport {__name__} as m; m._serve()"]
+    command = [
+        sys.executable,
+        "-c",
+        f"import sys; sys.path[:] = {sys.path!r}\nimport {__name__} as m; m._serve()",
+    ]
     request = pickle.dumps((plan, feeds, threads))
     child = subprocess.run(command, input=request, capture_output=True, check=False)
     if child.returncode:
         reason = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise Error(f"cannot measure the engine's memory: {reason}. Free some memory and try again.")
+        raise Error(
+            f"cannot measure the engine's memory: {reason}. Free some memory and try again."
+        )
     return Footprint(**json.loads(child.stdout.splitlines()[-1]))
 
 

@@ -176,14 +176,19 @@ def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Ten
 
     given = {port.name: x.numpy() for port, x in zip(ports, examples, strict=True)}
     shapes = {
-        port.name: [size if isinstance(size, int) else 3 for size in port.shape[:1]] + [*x.shape[1:]]
+        port.name: [size if isinstance(size, int) else 3 for size in port.shape[:1]]
+        + [*x.shape[1:]]
         for port, x in zip(ports, examples, strict=True)
     }
     inputs = [make_feeds(ports, np.random.default_rng(0), shapes=shapes)]
     inputs += [given] if all(port.accepts(given[port.name].shape) for port in ports) else []
     with explained("cannot check the exported model"):
         return compare(
-            lambda feeds: session.run(None, feeds), expected, inputs, is_exact=is_exact(exported), fp16=False
+            lambda feeds: session.run(None, feeds),
+            expected,
+            inputs,
+            is_exact=is_exact(exported),
+            fp16=False,
         )
 
 

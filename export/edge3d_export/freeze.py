@@ -43,7 +43,9 @@ class _Affine(nn.Module):
     def __init__(self, scale: Tensor, shift: Tensor | None) -> None:
         super().__init__()
         self.register_buffer("scale", scale.detach().clone())
-        self.register_buffer("shift", (torch.zeros_like(scale) if shift is None else shift).detach())
+        self.register_buffer(
+            "shift", (torch.zeros_like(scale) if shift is None else shift).detach()
+        )
 
     def affine(self, x: Tensor) -> Tensor:
         return x * self.scale.float() + self.shift.float()
@@ -70,7 +72,10 @@ class _BinaryLayer(_Affine):
         self.attributes: dict[str, Any] = {"weight_shape": list(layer.weight.shape)}
         self.padding_mode, self.padding = "zeros", []
         if isinstance(layer, BinaryConv):
-            self.padding_mode, self.padding = layer.padding_mode, layer._reversed_padding_repeated_twice
+            self.padding_mode, self.padding = (
+                layer.padding_mode,
+                layer._reversed_padding_repeated_twice,
+            )
             pads = [*self.padding[-2::-2], *self.padding[::-2]]
             self.attributes |= {
                 "strides": list(layer.stride),
@@ -92,9 +97,13 @@ class _BinaryLayer(_Affine):
         return onnx_node(name, [x, self.weights], self.attributes, [Spec("float32", shape)])[0]
 
     def _output_sides(self, x: Tensor, kernel: list[int]) -> list[int]:
-        pads, dilations, strides = (self.attributes[key] for key in ("pads", "dilations", "strides"))
+        pads, dilations, strides = (
+            self.attributes[key] for key in ("pads", "dilations", "strides")
+        )
         return [
-            (x.shape[2 + i] + sum(pads[i :: len(kernel)]) - dilations[i] * (size - 1) - 1) // strides[i] + 1
+            (x.shape[2 + i] + sum(pads[i :: len(kernel)]) - dilations[i] * (size - 1) - 1)
+            // strides[i]
+            + 1
             for i, size in enumerate(kernel)
         ]
 

@@ -45,7 +45,8 @@ void check_input(const InputSpec& spec, const Tensor& tensor) {
          describe(tensor.type, shape));
   }
   require(!spec.max_rows || (1 <= shape[1] && shape[1] <= spec.max_rows), spec.name,
-          " must have from 1 to ", spec.max_rows, " rows in each batch item, not ", tensor.shape[1]);
+          " must have from 1 to ", spec.max_rows, " rows in each batch item, not ",
+          tensor.shape[1]);
   check_item_size(tensor, spec.name);
 }
 

@@ -104,6 +104,7 @@ struct Registration {
 };
 
 // For check(): inputs that describe the same things must agree on how many there are.
-void require_same_size(Tensors inputs, int axis, std::initializer_list<int> which, const char* what);
+void require_same_size(Tensors inputs, int axis, std::initializer_list<int> which,
+                       const char* what);
 
 }  // namespace edge3d

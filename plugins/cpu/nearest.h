@@ -30,7 +30,8 @@ class NearestSelector {
       const Ints mine = load(minima + pile);
       Ints above{};
       for (int i = 0; i < piles; i += 4) {
-        above -= ((minima[i] > mine) + (minima[i + 1] > mine)) + ((minima[i + 2] > mine) + (minima[i + 3] > mine));
+        above -= ((minima[i] > mine) + (minima[i + 1] > mine)) +
+                 ((minima[i + 2] > mine) + (minima[i + 3] > mine));
       }
       kth = lesser(kth, piles - above >= k ? mine : kth);
     }
@@ -38,15 +39,18 @@ class NearestSelector {
   }
 
   // Writes the k nearest, ordered by distance and then index. The nearest fills any places left.
-  void select(const int32_t* distances, const int32_t* ids, int count, int k, int64_t* indices, float* nearest) {
+  void select(const int32_t* distances, const int32_t* ids, int count, int k, int64_t* indices,
+              float* nearest) {
     write(collect(distances, ids, count, bound(distances, count, k)), k, indices, nearest);
   }
 
   // As select(), if at least k distances are within `limit`. That saves finding a bound.
-  bool select_within(int32_t limit, const int32_t* distances, const int32_t* ids, int count, int k, int64_t* indices, float* nearest) {
+  bool select_within(int32_t limit, const int32_t* distances, const int32_t* ids, int count, int k,
+                     int64_t* indices, float* nearest) {
     const int found = collect(distances, ids, count, limit);
     if (found < k) return false;
-    found > 2 * k + 2 * kLanes ? select(distances, ids, count, k, indices, nearest) : write(found, k, indices, nearest);
+    found > 2 * k + 2 * kLanes ? select(distances, ids, count, k, indices, nearest)
+                               : write(found, k, indices, nearest);
     return true;
   }
 
@@ -76,7 +80,8 @@ class NearestSelector {
       found += std::popcount(within);
       do {
         EDGE3D_UNROLL
-        for (int i = 0; i < 4; ++i, within &= within - 1) *place++ = start + std::countr_zero(within);
+        for (int i = 0; i < 4; ++i, within &= within - 1)
+          *place++ = start + std::countr_zero(within);
       } while (within);
     }
     for (int i = 0; i < found; ++i) near[i] = distances[places[i]], places[i] = ids[places[i]];
@@ -94,7 +99,8 @@ class NearestSelector {
       store(places + first, ahead);
     }
     for (int i = 0; i < found; ++i) distances[places[i]] = near_[i], ids[places[i]] = near_ids_[i];
-    for (int i = 0; i < lesser(found, k); ++i) indices[i] = ids[i], nearest[i] = float_of(distances[i]);
+    for (int i = 0; i < lesser(found, k); ++i)
+      indices[i] = ids[i], nearest[i] = float_of(distances[i]);
   }
 
   void sort(int found, int k, int64_t* indices, float* nearest) {
@@ -103,7 +109,8 @@ class NearestSelector {
     const int wanted = lesser(found, k);
     std::nth_element(keys, keys + wanted - 1, keys + found);
     std::sort(keys, keys + wanted);
-    for (int i = 0; i < wanted; ++i) indices[i] = int32_t(keys[i]), nearest[i] = float_of(keys[i] >> 32);
+    for (int i = 0; i < wanted; ++i)
+      indices[i] = int32_t(keys[i]), nearest[i] = float_of(keys[i] >> 32);
   }
 
   Scratch<int32_t> near_scratch_;
@@ -130,7 +137,8 @@ class SearchedCloud {
     Searcher& searcher = thread_searcher;
     NearestSelector& selector = searcher.selector;
     const int capacity = has_tree_ ? tree_.leaves().back().end() : round_up(present_, kLanes);
-    int32_t *measured = searcher.scratch.reserve(2 * size_t(capacity) + NearestSelector::kSlack), *ids = measured + capacity;
+    int32_t *measured = searcher.scratch.reserve(2 * size_t(capacity) + NearestSelector::kSlack),
+            *ids = measured + capacity;
     if (!is_present(query)) return selector.select(measured, ids, 0, k, indices, distances);
     if (!has_tree_) {
       measure(columns_, 0, capacity, query, measured);
@@ -142,7 +150,8 @@ class SearchedCloud {
     if (!selector.select_within(guess, measured, ids, count, k, indices, distances)) {
       const auto [begin, end] = points_near(query, k);
       measure(tree_.points(), begin, end, query, measured);
-      count = measure_within(query, selector.bound(measured, end - begin, k), capacity, measured, ids);
+      count =
+          measure_within(query, selector.bound(measured, end - begin, k), capacity, measured, ids);
       selector.select(measured, ids, count, k, indices, distances);
     }
     searcher.last_kth = distances[k - 1];
@@ -161,7 +170,8 @@ class SearchedCloud {
 
   // Measures the leaves within a bound, and returns how many distances that gave: none, if it
   // would be more than `most`.
-  int measure_within(const Point query, int32_t bound, int most, int32_t* distances, int32_t* ids) const {
+  int measure_within(const Point query, int32_t bound, int most, int32_t* distances,
+                     int32_t* ids) const {
     int count = 0;
     const bool is_whole = tree_.for_each_leaf_within(query, bound, [&](PointTree::Leaf leaf) {
       const PointView points = tree_.points();
@@ -175,8 +185,10 @@ class SearchedCloud {
     return is_whole ? count : 0;
   }
 
-  EDGE3D_INLINE static void measure(const PointView points, int begin, int end, const Point query, int32_t* distances) {
-    for (int i = begin; i < end; i += kLanes) store(distances + i - begin, squared_distance(points.vector(i), query));
+  EDGE3D_INLINE static void measure(const PointView points, int begin, int end, const Point query,
+                                    int32_t* distances) {
+    for (int i = begin; i < end; i += kLanes)
+      store(distances + i - begin, squared_distance(points.vector(i), query));
   }
 
   // A run of leaves with enough points to bound the kth distance.

@@ -11,13 +11,18 @@ namespace {
 struct PointView {
   static constexpr int32_t kFiller = INT32_MAX;
 
-  EDGE3D_INLINE Xyz<Floats> vector(int first) const { return {load(x + first), load(y + first), load(z + first)}; }
+  EDGE3D_INLINE Xyz<Floats> vector(int first) const {
+    return {load(x + first), load(y + first), load(z + first)};
+  }
   EDGE3D_INLINE Point point(int i) const { return {x[i], y[i], z[i]}; }
 
-  EDGE3D_INLINE void set(int i, const Point& p, int id) { x[i] = p.x, y[i] = p.y, z[i] = p.z, ids[i] = id; }
+  EDGE3D_INLINE void set(int i, const Point& p, int id) {
+    x[i] = p.x, y[i] = p.y, z[i] = p.z, ids[i] = id;
+  }
 
   EDGE3D_INLINE void set_vector(int first, const Xyz<Floats>& p, Ints numbers) {
-    store(x + first, p.x), store(y + first, p.y), store(z + first, p.z), store(ids + first, numbers);
+    store(x + first, p.x), store(y + first, p.y), store(z + first, p.z),
+        store(ids + first, numbers);
   }
 
   // Filler is NaN, so its distance to anything sorts after infinity.

@@ -24,7 +24,7 @@ class PointTree {
 
     // Of the children from `first`. NaN where there is no child.
     EDGE3D_INLINE Ints distances(int first, const Point& p) const {
-      const auto corner = [&](const float(&c)[3][kFanOut]) {
+      const auto corner = [&](const float (&c)[3][kFanOut]) {
         return Xyz<Floats>{load(c[0] + first), load(c[1] + first), load(c[2] + first)};
       };
       return (Ints)squared_distance_to_box(corner(low), corner(high), p);
@@ -57,7 +57,9 @@ class PointTree {
     return (level == top_level_ ? family_count() : first_family_[level + 1]) - first_family_[level];
   }
   int family_number(int level, int index) const { return first_family_[level] + index; }
-  const Family& family(int level, int index) const { return families_[family_number(level, index)]; }
+  const Family& family(int level, int index) const {
+    return families_[family_number(level, index)];
+  }
 
   // Calls visit(leaf) for each leaf whose box is within a squared distance, given as its bits,
   // until that returns false. Returns whether it never did.
@@ -87,24 +89,28 @@ class PointTree {
   void split(PointColumns& from, PointColumns& to, int begin, int end, int depth) {
     const Box box = end - begin > kLeafSize && depth < kMaxDepth ? box_of(from, begin, end) : Box{};
     if (!(box.low.x < box.high.x || box.low.y < box.high.y || box.low.z < box.high.z)) {
-      for (int i = begin; i < end; i += kLeafSize) runs_.push_back({&from, i, lesser(i + kLeafSize, end)});
+      for (int i = begin; i < end; i += kLeafSize)
+        runs_.push_back({&from, i, lesser(i + kLeafSize, end)});
       return;
     }
     const int cuts = lesser<int>(std::bit_width(unsigned(end - begin) / 8), Cells::kMaxCuts - 1);
     int* starts = count_cells(from, begin, end, Cells(box, cuts), cuts, starts_[depth]);
-    for (int i = begin; i < end; ++i) to.set(starts[cell_numbers_[i] + 1]++, from.point(i), from.ids[i]);
+    for (int i = begin; i < end; ++i)
+      to.set(starts[cell_numbers_[i] + 1]++, from.point(i), from.ids[i]);
     take_cells(to, from, starts, 1 << cuts, depth);
   }
 
   // Leaves cell c's start in entry c + 1. Placing the points then moves it on to the next cell's.
-  int* count_cells(const PointColumns& from, int begin, int end, const Cells& cells, int cuts, Scratch<int>& scratch) {
+  int* count_cells(const PointColumns& from, int begin, int end, const Cells& cells, int cuts,
+                   Scratch<int>& scratch) {
     const int count = 1 << cuts;
     int* starts = scratch.reserve(count + 2);
     std::fill_n(starts, count + 2, 0);
     uint16_t* parts[3];
     for (int axis = 0; axis < 3; ++axis) {
       parts[axis] = parts_[axis].reserve(cells.slices(axis));
-      for (int slice = 0; slice < cells.slices(axis); ++slice) parts[axis][slice] = cells.part(axis, slice);
+      for (int slice = 0; slice < cells.slices(axis); ++slice)
+        parts[axis][slice] = cells.part(axis, slice);
     }
     for (int i = begin; i < end; i += kLanes) {
       const Xyz<Floats> at = cells.position(from.vector(i));
@@ -113,7 +119,8 @@ class PointTree {
       store(slices[1], __builtin_convertvector(at.y, Ints));
       store(slices[2], __builtin_convertvector(at.z, Ints));
       for (int lane = 0; lane < lesser(kLanes, end - i); ++lane) {
-        const int cell = parts[0][slices[0][lane]] | parts[1][slices[1][lane]] | parts[2][slices[2][lane]];
+        const int cell =
+            parts[0][slices[0][lane]] | parts[1][slices[1][lane]] | parts[2][slices[2][lane]];
         cell_numbers_[i + lane] = cell;
         ++starts[cell + 2];
       }
@@ -124,7 +131,8 @@ class PointTree {
   }
 
   // The largest blocks of cells that fit a leaf become leaves.
-  void take_cells(PointColumns& sorted, PointColumns& spare, const int* starts, int cells, int depth) {
+  void take_cells(PointColumns& sorted, PointColumns& spare, const int* starts, int cells,
+                  int depth) {
     const int begin = starts[0], end = starts[cells];
     if (cells == 1 || end - begin <= kLeafSize) return split(sorted, spare, begin, end, depth + 1);
     take_cells(sorted, spare, starts, cells / 2, depth);
@@ -139,7 +147,8 @@ class PointTree {
 
   void gather_leaves() {
     leaves_.clear();
-    for (const Run& run : runs_) leaves_.push_back({leaves_.empty() ? 0 : leaves_.back().end(), run.end - run.begin});
+    for (const Run& run : runs_)
+      leaves_.push_back({leaves_.empty() ? 0 : leaves_.back().end(), run.end - run.begin});
     points_.reserve(leaves_.back().end());
     for (size_t n = 0; n < runs_.size(); ++n) {
       const auto [columns, begin, end] = runs_[n];
@@ -158,7 +167,8 @@ class PointTree {
     for (top_level_ = 0;; ++top_level_) {
       first_family_[top_level_] = int(families_.size());
       const int nodes = int(boxes_.size()), parents = ceil_div(nodes, kFanOut);
-      for (int parent = 0; parent < parents; ++parent) boxes_[parent] = add_family(parent * kFanOut, nodes);
+      for (int parent = 0; parent < parents; ++parent)
+        boxes_[parent] = add_family(parent * kFanOut, nodes);
       if (parents == 1) return;
       boxes_.resize(parents);
     }
@@ -171,8 +181,10 @@ class PointTree {
     for (int child = 0; child < kFanOut; ++child) {
       Box box{{kNaN, kNaN, kNaN}, {kNaN, kNaN, kNaN}};
       if (first + child < nodes) whole.include(box = boxes_[first + child]);
-      family.low[0][child] = box.low.x, family.low[1][child] = box.low.y, family.low[2][child] = box.low.z;
-      family.high[0][child] = box.high.x, family.high[1][child] = box.high.y, family.high[2][child] = box.high.z;
+      family.low[0][child] = box.low.x, family.low[1][child] = box.low.y,
+      family.low[2][child] = box.low.z;
+      family.high[0][child] = box.high.x, family.high[1][child] = box.high.y,
+      family.high[2][child] = box.high.z;
     }
     return whole;
   }
@@ -180,10 +192,12 @@ class PointTree {
   template <class Visit>
   bool visit_family(int level, int index, const Point& p, int32_t bound, const Visit& visit) const {
     const Family& children = family(level, index);
-    Word near = ~to_word([&](int c) __attribute__((always_inline)) { return children.distances(c, p) > bound; });
+    Word near = ~to_word(
+        [&](int c) __attribute__((always_inline)) { return children.distances(c, p) > bound; });
     for (; near; near &= near - 1) {
       const int child = index * kFanOut + std::countr_zero(near);
-      if (!(level ? visit_family(level - 1, child, p, bound, visit) : visit(leaves_[child]))) return false;
+      if (!(level ? visit_family(level - 1, child, p, bound, visit) : visit(leaves_[child])))
+        return false;
     }
     return true;
   }

@@ -102,23 +102,27 @@ EDGE3D_INLINE Word to_word(const Condition& condition) {
     return _mm256_packs_epi32((__m256i)condition(first), (__m256i)condition(first + 8));
   };
   const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);  // Packing works within halves.
-  return _mm256_movemask_epi8(_mm256_permutevar8x32_epi32(_mm256_packs_epi16(pair(0), pair(16)), order));
+  return _mm256_movemask_epi8(
+      _mm256_permutevar8x32_epi32(_mm256_packs_epi16(pair(0), pair(16)), order));
 #elif defined(EDGE3D_NEON)
   Words bits{};
   EDGE3D_UNROLL
-  for (int first = 0; first < kWordBits; first += kLanes) bits |= (Words)condition(first) & (Words{1, 2, 4, 8} << first);
+  for (int first = 0; first < kWordBits; first += kLanes)
+    bits |= (Words)condition(first) & (Words{1, 2, 4, 8} << first);
   return vaddvq_u32((uint32x4_t)bits);
 #else
   Word word = 0;
   EDGE3D_UNROLL
-  for (int first = 0; first < kWordBits; first += kLanes) word |= to_bits(condition(first)) << first;
+  for (int first = 0; first < kWordBits; first += kLanes)
+    word |= to_bits(condition(first)) << first;
   return word;
 #endif
 }
 
 template <class Condition>
 EDGE3D_INLINE uint64_t to_two_words(const Condition& condition) {
-  return to_word(condition) | uint64_t{to_word([&](int i) { return condition(i + kWordBits); })} << kWordBits;
+  return to_word(condition) | uint64_t{to_word([&](int i) { return condition(i + kWordBits); })}
+                                  << kWordBits;
 }
 
 EDGE3D_INLINE Ints from_bits(Word bits) {

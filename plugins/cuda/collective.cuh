@@ -11,7 +11,9 @@ constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int lane_index() { return threadIdx.x % kWarp; }
 __device__ inline int warp_index() { return threadIdx.x / kWarp; }
-__device__ inline int64_t thread_in_grid() { return int64_t(blockIdx.x) * blockDim.x + threadIdx.x; }
+__device__ inline int64_t thread_in_grid() {
+  return int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
+}
 __device__ inline int64_t warp_in_grid() { return thread_in_grid() / kWarp; }
 
 inline Grid grid_of_threads(int64_t threads) { return {ceil_div(threads, 256), 256}; }
@@ -37,7 +39,9 @@ __device__ inline int warp_max(int value) {
 __device__ inline int warp_min(int value) { return ~warp_max(~value); }
 
 __device__ inline Box warp_box(const Box& box) {
-  const auto least = [](float v) { return warp_reduce(v, [](float a, float b) { return lesser(a, b); }); };
+  const auto least = [](float v) {
+    return warp_reduce(v, [](float a, float b) { return lesser(a, b); });
+  };
   return {{least(box.low.x), least(box.low.y), least(box.low.z)},
           {-least(-box.high.x), -least(-box.high.y), -least(-box.high.z)}};
 }

@@ -1,5 +1,4 @@
 import json
-import os
 import resource
 import shutil
 import signal
@@ -53,10 +52,18 @@ def test_from_a_folder_of_classes_to_a_scored_engine(cli, tmp_path):
 
 def test_a_segmenter_trains_scores_and_writes_parts(cli, shared):
     data = shared / "data/samples/shapenetcore_partanno_segmentation_benchmark_v0"
-    cli("train fastpointnn-seg-narrow-shapenet -o run --epochs 1 --set model.width=0.03 --set batch_size=3 --set validation=0.5 --data", data)
+    cli(
+        "train fastpointnn-seg-narrow-shapenet -o run --epochs 1 --set model.width=0.03 --set "
+        "batch_size=3 --set validation=0.5 --data",
+        data,
+    )
     cli("export run")
     cli("build model.onnx")
-    assert cli("eval engine.plan --json --data", data)["categories"].keys() == {"Airplane", "Chair", "Mug"}
+    assert cli("eval engine.plan --json --data", data)["categories"].keys() == {
+        "airplane",
+        "chair",
+        "mug",
+    }
     np.save("chair.npy", cloud := chair(3000, np.random.default_rng(0)))
     (result,) = cli("run engine.plan chair.npy -o parts --json")
     assert sum(result["parts"].values()) == 3000
@@ -69,7 +76,9 @@ def test_the_shipped_model_beats_the_paper_and_labels_real_meshes(cli, shared):
     report = cli("eval engine.plan --json --data", shared / "data/modelnet10_voxels.npz")
     assert report["count"] == 908 and report["accuracy"] >= 0.9069
     meshes = sorted((shared / "data/samples/ModelNet10").glob("*/test/*.off"))
-    assert [x["label"] for x in cli("run engine.plan --json", *meshes)] == [x.parts[-3] for x in meshes]
+    assert [x["label"] for x in cli("run engine.plan --json", *meshes)] == [
+        x.parts[-3] for x in meshes
+    ]
 
 
 def test_demo_and_doctor(cli):
@@ -91,7 +100,9 @@ def test_profile_finds_its_source_model_or_says_that_it_is_gone(cli, backend):
     assert engine["footprint"]["peak_host_bytes"] > 0 and report["shapes"] == "points:2x2048x3"
 
     Path("model.onnx").rename("moved.onnx")
-    assert "No float baseline: the engine's source model, ../model.onnx, is gone" in cli("profile out/engine.plan --seconds 0.1")
+    assert "No float baseline: the engine's source model, ../model.onnx, is gone" in cli(
+        "profile out/engine.plan --seconds 0.1"
+    )
     assert "matches" in cli("verify out/engine.plan --model moved.onnx")
     shutil.copy(networks.exported("voxnet-binary"), "model.onnx")
     assert "has changed" in cli("verify out/engine.plan", fails=True)
@@ -105,7 +116,16 @@ def test_bad_files_get_one_message_and_leave_the_output_whole(cli):
     for content in (b"", b"hello", noise, model[:5000], plan[:5000], plan[:-10]):
         for name in ("bad", "bad.ply", "bad.npz"):
             Path(name).write_bytes(content)
-        for command in ("build bad -o out", "export bad -o out", "inspect bad", "profile bad", "verify bad", "run bad x.ply", "run good.plan bad.ply", "eval good.plan --data bad.npz"):
+        for command in (
+            "build bad -o out",
+            "export bad -o out",
+            "inspect bad",
+            "profile bad",
+            "verify bad",
+            "run bad x.ply",
+            "run good.plan bad.ply",
+            "eval good.plan --data bad.npz",
+        ):
             assert "bad" in cli(command, fails=True)
     assert Path("out").read_text() == "earlier"
 
@@ -131,7 +151,9 @@ def test_mistakes_name_the_remedy(cli, command, message):
 def test_a_back_end_asked_for_by_name_never_falls_back(cli):
     if edge3d.backends.named("tensorrt").obstacle() is None:
         pytest.skip("TensorRT works here")
-    assert "tensorrt back end cannot run here" in cli(f"build {SHIPPED} --backend tensorrt", fails=True)
+    assert "tensorrt back end cannot run here" in cli(
+        f"build {SHIPPED} --backend tensorrt", fails=True
+    )
     assert not Path("engine.plan").exists()
 
 
@@ -148,7 +170,20 @@ def test_a_full_disk_leaves_the_earlier_engine(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
     (tmp_path / "engine.plan").write_text("earlier")
-    command = [sys.executable, "-B", "-m", "edge3d", "build", SHIPPED, "--int1", "--backend=onnxruntime"]
-    done = subprocess.run(command, cwd=tmp_path, preexec_fn=limit_file_size, capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-B",
+        "-m",
+        "edge3d",
+        "build",
+        SHIPPED,
+        "--int1",
+        "--backend=onnxruntime",
+    ]
+    done = subprocess.run(
+        command, cwd=tmp_path, preexec_fn=limit_file_size, capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr[:32]) == (1, "edge3d: cannot write engine.plan")
-    assert os.listdir(tmp_path) == ["engine.plan"] and (tmp_path / "engine.plan").read_text() == "earlier"
+    assert [path.name for path in tmp_path.iterdir()] == ["engine.plan"] and (
+        tmp_path / "engine.plan"
+    ).read_text() == "earlier"

@@ -28,7 +28,14 @@ def test_every_form_of_a_cloud_gives_the_same_scores(engine):
     x = networks.objects(500)
     expected = engine(x)
     wide = np.concatenate([x, x], 2)
-    for form in (x.astype(float), x.tolist(), [x[0]], torch.tensor(x), wide[..., :3], np.asfortranarray(x)):
+    for form in (
+        x.astype(float),
+        x.tolist(),
+        [x[0]],
+        torch.tensor(x),
+        wide[..., :3],
+        np.asfortranarray(x),
+    ):
         np.testing.assert_array_equal(engine(form), expected)
     np.testing.assert_array_equal(engine.run({"points": x})["scores"], expected)
 
@@ -84,7 +91,9 @@ def test_bad_names_and_threads(engine, plan):
 
 def test_any_damage_is_detected(plan, tmp_path):
     data, copy = plan.read_bytes(), tmp_path / "copy.plan"
-    for position in np.random.default_rng(0).integers(len(data), size=40).tolist() + list(range(-900, 0, 23)):
+    for position in np.random.default_rng(0).integers(len(data), size=40).tolist() + list(
+        range(-900, 0, 23)
+    ):
         flipped = bytearray(data)
         flipped[position] ^= 4
         for damaged in (flipped, data[:position], data + b"\0"):
@@ -100,7 +109,10 @@ def test_one_file_is_enough_and_needs_neither_torch_nor_onnx(plan, tmp_path):
         "print(engine.labels[0], engine([[[0., 0, 0], [1, 1, 1]]]).shape)"
     )
     shutil.copy(plan, tmp_path / "moved.plan")
-    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path) == b"bathtub (1, 10)\n"
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+        == b"bathtub (1, 10)\n"
+    )
 
 
 def test_an_engine_that_differs_from_its_model_is_not_saved(tmp_path, monkeypatch):

@@ -15,7 +15,14 @@ from support import graphs, networks
 from support.clouds import HARD_CLOUDS
 
 BACKENDS = [name for name in backends.NAMES if not backends.named(name).obstacle()]
-NETWORKS = ["voxnet", "voxnet-binary", "voxnetplus-binary", "fastpointnn", "fastpointnn-binary", "fastpointnn-seg"]
+NETWORKS = [
+    "voxnet",
+    "voxnet-binary",
+    "voxnetplus-binary",
+    "fastpointnn",
+    "fastpointnn-binary",
+    "fastpointnn-seg",
+]
 
 
 @functools.cache
@@ -60,12 +67,19 @@ class TestOnEveryBackend:
 
     def test_fp16_leaves_coordinates_in_float32(self, name, backend):
         x = networks.objects(900, 900) + np.array([[[-128]], [[128]]], np.float32)
-        assert_close(scores_of(engine_for(name, backend, fp16=True), x), torch_scores(name, x), 2e-2)
+        assert_close(
+            scores_of(engine_for(name, backend, fp16=True), x), torch_scores(name, x), 2e-2
+        )
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_stock_onnx_runtime_matches_on_hard_clouds(name):
-    x = pad_clouds([HARD_CLOUDS[key] for key in ("3 points", "NaN in row 0", "lattice of ties", "offset by 1000")])
+    x = pad_clouds(
+        [
+            HARD_CLOUDS[key]
+            for key in ("3 points", "NaN in row 0", "lattice of ties", "offset by 1000")
+        ]
+    )
     outputs = graphs.run_stock(onnx.load(networks.exported(name)), x)
     assert_close(outputs[-2 if "seg" in name else 0], torch_scores(name, x))
 
@@ -77,26 +91,34 @@ def test_every_point_gets_its_nearest_kept_points_part(backend):
     assert outputs["nearest"][1, :40].tolist() == list(range(40))
     assert (outputs["labels"][1, 40:] == -1).all()
     assert len(np.unique(outputs["nearest"][0])) == 2048
-    np.testing.assert_array_equal(outputs["labels"][0], outputs["scores"][0].argmax(1)[outputs["nearest"][0]])
+    np.testing.assert_array_equal(
+        outputs["labels"][0], outputs["scores"][0].argmax(1)[outputs["nearest"][0]]
+    )
 
 
 @pytest.mark.parametrize("name", ["voxnet-binary", "fastpointnn", "fastpointnn-seg"])
 def test_five_million_points(name):
     cloud = networks.objects(1000)
     engine = engine_for(name, "onnxruntime")
-    huge = np.concatenate([np.full((1, 4_000_000, 3), np.nan, np.float32), np.repeat(cloud, 1000, 1)], 1)
+    huge = np.concatenate(
+        [np.full((1, 4_000_000, 3), np.nan, np.float32), np.repeat(cloud, 1000, 1)], 1
+    )
     assert_close(scores_of(engine, huge), torch_scores(name, huge))
 
 
 def test_voxnet_lowers_to_five_kernels_on_packed_bits():
-    assert graphs.operators(lower(onnx.load(networks.exported("voxnet-binary")), int1=True).model) == [
-        *("VoxelizeBits", "PackedConv", "PackedConv", "PackedLinear", "PackedLinearFloat")
-    ]
+    assert graphs.operators(
+        lower(onnx.load(networks.exported("voxnet-binary")), int1=True).model
+    ) == [*("VoxelizeBits", "PackedConv", "PackedConv", "PackedLinear", "PackedLinearFloat")]
 
 
-@pytest.mark.parametrize(("name", "kernel"), [("fastpointnn", "FusedEdgeConv"), ("fastpointnn-binary", "PackEdges")])
+@pytest.mark.parametrize(
+    ("name", "kernel"), [("fastpointnn", "FusedEdgeConv"), ("fastpointnn-binary", "PackEdges")]
+)
 def test_fastpointnn_samples_once_and_writes_no_float_edges(name, kernel):
-    operators = graphs.operators(lower(onnx.load(networks.exported(name)), int1="binary" in name).model)
+    operators = graphs.operators(
+        lower(onnx.load(networks.exported(name)), int1="binary" in name).model
+    )
     assert [operators.count(x) for x in ("FarthestPointSample", kernel, "GatherND")] == [1, 2, 0]
 
 
@@ -105,12 +127,16 @@ def test_the_baseline_is_the_network_that_a_float_user_would_ship():
     assert graphs.operators(baseline) == [
         *("Voxelize", "Conv", "Relu", "Conv", "Relu", "MaxPool", "Flatten", "Gemm", "Relu", "Gemm")
     ]
-    points = graphs.operators(lower_baseline(onnx.load(networks.exported("fastpointnn-binary"))).model)
+    points = graphs.operators(
+        lower_baseline(onnx.load(networks.exported("fastpointnn-binary"))).model
+    )
     assert points.count("FusedEdgeConv") == 2
     assert "GreaterOrEqual" not in points
 
 
-@pytest.mark.parametrize(("name", "megabytes"), [("voxnet", 3.6), ("lightnet", 1.15), ("voxnetplus", 9)])
+@pytest.mark.parametrize(
+    ("name", "megabytes"), [("voxnet", 3.6), ("lightnet", 1.15), ("voxnetplus", 9)]
+)
 def test_networks_have_the_papers_sizes_and_pack_27_times_smaller(name, megabytes):
     def float_bytes(classes):
         return 4 * sum(p.numel() for p in models.create(name, classes).parameters() if p.ndim > 1)

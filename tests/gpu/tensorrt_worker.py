@@ -31,7 +31,9 @@ def build_plans(jobs):
 
     logger = trt.Logger(trt.Logger.ERROR)
     return {
-        name: builder.build_plan(trt, logger, _open(data), Manifest.find(text.encode(), name), ShapeRange())
+        name: builder.build_plan(
+            trt, logger, _open(data), Manifest.find(text.encode(), name), ShapeRange()
+        )
         for name, (data, text) in jobs.items()
     }
 
@@ -53,7 +55,9 @@ def parse_plugin_nodes(request):
             super().__init__()
             self.name, self.plugin_version = name, backend.PLUGIN_VERSION
             self.plugin_namespace = backend.PLUGIN_NAMESPACE
-            self.field_names = trt.PluginFieldCollection([trt.PluginField(x) for x in field_names[name]])
+            self.field_names = trt.PluginFieldCollection(
+                [trt.PluginField(x) for x in field_names[name]]
+            )
 
         def create_plugin(self, name, fields, phase):
             received.append((name, [(x.name, x.type.name, np.array(x.data)) for x in fields]))
@@ -65,7 +69,9 @@ def parse_plugin_nodes(request):
     trt_builder = trt.Builder(logger)
 
     def parse(model):
-        network = trt_builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+        network = trt_builder.create_network(
+            1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+        )
         builder.parse(trt.OnnxParser(network, logger), builder.for_parser(model))
 
     fields = {}
@@ -89,7 +95,11 @@ def _replace_with_inputs(graph, node):
     for output in node.outputs:
         stand_in = ir.val(f"{output.name}_given", output.dtype, output.shape)
         graph.inputs.append(stand_in)
-        copy = ir.node("Identity", [stand_in], outputs=[ir.val(f"{output.name}_copy", output.dtype, output.shape)])
+        copy = ir.node(
+            "Identity",
+            [stand_in],
+            outputs=[ir.val(f"{output.name}_copy", output.dtype, output.shape)],
+        )
         graph.insert_before(node, copy)
         output.replace_all_uses_with(copy.outputs[0], replace_graph_outputs=True)
     graph.remove(node, safe=True)
@@ -105,7 +115,7 @@ def list_creators(library):
 
 
 def run_networks(request):
-    """Runs each lowered network node by node: plugins as TensorRT does, the rest in ONNX Runtime."""
+    """Runs each network node by node: plugins as TensorRT does, the rest in ONNX Runtime."""
     import tensorrt_lean as trt
 
     library, jobs = request
@@ -117,7 +127,9 @@ def run_networks(request):
         for node in model.graph:
             inputs = [np.array(values[x.name], order="C") for x in node.inputs]
             if node.domain:
-                outputs = _run_plugin(trt, library, node.op_type, fields[node.outputs[0].name], inputs)
+                outputs = _run_plugin(
+                    trt, library, node.op_type, fields[node.outputs[0].name], inputs
+                )
             else:
                 outputs = _run_standard(model, node, inputs)
             values.update(zip((x.name for x in node.outputs), outputs, strict=True))
@@ -127,8 +139,12 @@ def run_networks(request):
 
 def _run_standard(model, node, arrays):
     inputs = [ir.val(f"x{i}", x.dtype, x.shape) for i, x in enumerate(node.inputs)]
-    copy = ir.node(node.op_type, inputs, dict(node.attributes), outputs=[ir.val("y", node.outputs[0].dtype)])
-    graph = ir.Graph(inputs, copy.outputs, nodes=[copy], name="one", opset_imports={"": model.opset_imports[""]})
+    copy = ir.node(
+        node.op_type, inputs, dict(node.attributes), outputs=[ir.val("y", node.outputs[0].dtype)]
+    )
+    graph = ir.Graph(
+        inputs, copy.outputs, nodes=[copy], name="one", opset_imports={"": model.opset_imports[""]}
+    )
     session = stock_session(ir.to_proto(ir.Model(graph, ir_version=9)).SerializeToString(), 1)
     return session.run(None, {x.name: array for x, array in zip(inputs, arrays, strict=True)})
 
@@ -139,15 +155,19 @@ def _run_plugin(trt, library, name, fields, inputs):
     specs, workspace_bytes = _drive_build_phase(library, name, fields, inputs, types)
     outputs = [np.empty(shape, dtype) for dtype, shape in specs]
 
-    creator = trt.get_plugin_registry().get_creator(name, backend.PLUGIN_VERSION, backend.PLUGIN_NAMESPACE)
-    given = trt.PluginFieldCollection([trt.PluginField(key, data, kind) for key, kind, data in fields])
+    creator = trt.get_plugin_registry().get_creator(
+        name, backend.PLUGIN_VERSION, backend.PLUGIN_NAMESPACE
+    )
+    given = trt.PluginFieldCollection(
+        [trt.PluginField(key, data, kind) for key, kind, data in fields]
+    )
     built = creator.create_plugin(name, given, trt.TensorRTPhase.BUILD)
-    stored = built.get_capability_interface(trt.PluginCapabilityType.RUNTIME).get_fields_to_serialize()
+    runtime = trt.IPluginV3OneRuntime  # Its methods take the plugin itself.
+    stored = runtime.get_fields_to_serialize(built)
     copies = [(x.name, np.array(x.data), x.type) for x in stored]
     del stored, built
     reloaded = trt.PluginFieldCollection([trt.PluginField(*field) for field in copies])
     plugin = creator.create_plugin(name, reloaded, trt.TensorRTPhase.RUNTIME).clone()
-    runtime = plugin.get_capability_interface(trt.PluginCapabilityType.RUNTIME)
 
     def describe(array):
         description = trt.PluginTensorDesc()
@@ -158,20 +178,29 @@ def _run_plugin(trt, library, name, fields, inputs):
     descriptions = [list(map(describe, arrays)) for arrays in (inputs, outputs)]
     addresses = [[x.ctypes.data for x in arrays] for arrays in (inputs, outputs)]
     workspace = np.empty(workspace_bytes, np.uint8)
-    runtime.on_shape_change(*descriptions)
-    runtime.enqueue(*descriptions, *addresses, workspace.ctypes.data, 0)
+    runtime.on_shape_change(plugin, *descriptions)
+    runtime.enqueue(plugin, *descriptions, *addresses, workspace.ctypes.data, 0)
     return outputs
 
 
 class _Field(ctypes.Structure):
-    _fields_ = (("name", ctypes.c_char_p), ("data", ctypes.c_void_p), ("type", ctypes.c_int32), ("length", ctypes.c_int32))
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("data", ctypes.c_void_p),
+        ("type", ctypes.c_int32),
+        ("length", ctypes.c_int32),
+    )
 
 
 def _drive_build_phase(library, name, fields, inputs, types):
-    """The outputs' types and shapes, and the workspace's size. See tests/native/drive_plugin.cpp."""
+    """The outputs' types and shapes, and the workspace. See tests/native/drive_plugin.cpp."""
     layout, names = native._TENSOR, {int(code): name for name, code in types.items()}
-    packed = b"".join(layout.pack(int(types[x.dtype.name]), x.ndim, *x.shape, *[0] * (8 - x.ndim)) for x in inputs)
-    table = (_Field * len(fields))(*(_Field(k.encode(), x.ctypes.data, int(kind), x.size) for k, kind, x in fields))
+    packed = b"".join(
+        layout.pack(int(types[x.dtype.name]), x.ndim, *x.shape, *[0] * (8 - x.ndim)) for x in inputs
+    )
+    table = (_Field * len(fields))(
+        *(_Field(k.encode(), x.ctypes.data, int(kind), x.size) for k, kind, x in fields)
+    )
     outputs, workspace = ctypes.create_string_buffer(8 * layout.size), ctypes.c_size_t()
     count = ctypes.CDLL(library).drive_build_phase(
         name.encode(), table, len(fields), packed, len(inputs), outputs, ctypes.byref(workspace)
@@ -183,4 +212,6 @@ def _drive_build_phase(library, name, fields, inputs, types):
 
 if __name__ == "__main__":
     function, request, reply = sys.argv[1:]
-    Path(reply).write_bytes(pickle.dumps(globals()[function](pickle.loads(Path(request).read_bytes()))))
+    Path(reply).write_bytes(
+        pickle.dumps(globals()[function](pickle.loads(Path(request).read_bytes())))
+    )

@@ -25,8 +25,17 @@ def compile_for(tmp_path_factory):
     def compile_for(operator, chip):
         cubin = tmp_path_factory.mktemp("cubin") / "kernels.cubin"
         source = ROOT / "plugins/ops" / operator / "cuda.cu"
-        options = ["-std=c++20", "-fmad=false", f"-arch=sm_{chip}", "-cubin", "-Xptxas=-v", f"-I{ROOT}/plugins"]
-        done = subprocess.run([tool("nvcc"), *options, source, "-o", cubin], capture_output=True, text=True)
+        options = [
+            "-std=c++20",
+            "-fmad=false",
+            f"-arch=sm_{chip}",
+            "-cubin",
+            "-Xptxas=-v",
+            f"-I{ROOT}/plugins",
+        ]
+        done = subprocess.run(
+            [tool("nvcc"), *options, source, "-o", cubin], capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         return cubin, done.stderr
 
@@ -34,7 +43,9 @@ def compile_for(tmp_path_factory):
 
 
 @pytest.mark.parametrize("chip", [87, 90])
-@pytest.mark.parametrize("operator", [x.parent.name for x in sorted(ROOT.glob("plugins/ops/*/cuda.cu"))])
+@pytest.mark.parametrize(
+    "operator", [x.parent.name for x in sorted(ROOT.glob("plugins/ops/*/cuda.cu"))]
+)
 def test_no_kernel_spills_registers(compile_for, operator, chip):
     _, log = compile_for(operator, chip)
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
@@ -59,7 +70,8 @@ def test_downloaded_tensorrt_headers_are_checked(tmp_path, damaged):
         (mirror / "NvInferImpl.h").write_text("int surprise;")
     script = tmp_path / "try.cmake"
     script.write_text(
-        f"cmake_minimum_required(VERSION 3.25)\ninclude({ROOT}/plugins/cmake/tensorrt_headers.cmake)\n"
+        "cmake_minimum_required(VERSION "
+        f"3.25)\ninclude({ROOT}/plugins/cmake/tensorrt_headers.cmake)\n"
         f"unset(TensorRT_INCLUDE_DIR CACHE)\nedge3d_download_tensorrt_headers({tmp_path}/got)\n"
         'message(STATUS "found=${TensorRT_INCLUDE_DIR}")'
     )

@@ -9,7 +9,9 @@ from edge3d import backends, ops
 from support import networks
 
 GPU_BACKENDS = [x for x in backends.NAMES[:-1] if not backends.named(x).obstacle_to_auto()]
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU and a CUDA torch")
+pytestmark = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="needs a GPU and a CUDA torch"
+)
 
 
 @pytest.fixture(params=GPU_BACKENDS)
@@ -36,7 +38,9 @@ def test_cupy_arrays(engines):
     cupy = pytest.importorskip("cupy")
     engine, reference = engines
     x = networks.objects(700, 700)
-    np.testing.assert_allclose(cupy.asarray(engine(cupy.asarray(x)[1:])).get(), reference(x[1:]), atol=1e-5)
+    np.testing.assert_allclose(
+        cupy.asarray(engine(cupy.asarray(x)[1:])).get(), reference(x[1:]), atol=1e-5
+    )
 
 
 def test_device_times(engines):

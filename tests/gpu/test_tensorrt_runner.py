@@ -20,7 +20,9 @@ def gpu(monkeypatch, tmp_path):
         pytest.skip("made-up handles must not reach a real driver")
     runtime = FakeCudaRuntime(pytest.importorskip("cuda.bindings.runtime"))
     cpu = graphs.engine_of(onnx.load(networks.exported("lightnet-binary")), int1=True)
-    loader = SimpleNamespace(deserialize_cuda_engine=lambda _: FakeTensorRtEngine(cpu, runtime, (4, 999, 3)))
+    loader = SimpleNamespace(
+        deserialize_cuda_engine=lambda _: FakeTensorRtEngine(cpu, runtime, (4, 999, 3))
+    )
     api = SimpleNamespace(__version__="10.7.0", Runtime=lambda _: loader, IProfiler=object)
     monkeypatch.setattr(cuda, "runtime", lambda: runtime)
     monkeypatch.setattr(cuda, "driver_obstacle", lambda: None)
@@ -42,7 +44,10 @@ def test_repeated_shapes_replay_one_graph_and_changing_ones_do_not_capture(gpu):
     outputs = [engine(x) for x in inputs]
     for x, scores in zip(inputs, outputs, strict=True):
         np.testing.assert_array_equal(scores, gpu.cpu(x))
-    assert (gpu.runtime.calls["cudaStreamBeginCapture"], gpu.runtime.calls["cudaGraphLaunch"]) == (2, 3)
+    assert (gpu.runtime.calls["cudaStreamBeginCapture"], gpu.runtime.calls["cudaGraphLaunch"]) == (
+        2,
+        3,
+    )
 
 
 @pytest.mark.parametrize(("offset", "copies"), [(0, 1), (12, 2)])
@@ -78,7 +83,9 @@ def test_timings_are_in_seconds(gpu):
 
 def test_a_plan_from_another_machine_says_how_to_rebuild(gpu):
     gpu.loader.deserialize_cuda_engine = lambda _: None
-    with pytest.raises(Error, match=r"10.7.0 on Fake GPU.*10.3.0 on Orin.*edge3d build model.onnx --int1"):
+    with pytest.raises(
+        Error, match=r"10.7.0 on Fake GPU.*10.3.0 on Orin.*edge3d build model.onnx --int1"
+    ):
         Engine(gpu.path)
 
 

@@ -73,7 +73,10 @@ def cases():
         found[name] = model_file.serialize(model), feeds, [*engine.run(feeds).values()]
 
     cloud, features = networks.objects(50, 40), np.eye(9, dtype=np.float32)[None]
-    for name, attributes, x in [("BallQuery", {"radius": 0.3, "k": 4}, cloud), ("NearestFeatures", {"k": 2}, features)]:
+    for name, attributes, x in [
+        ("BallQuery", {"radius": 0.3, "k": 4}, cloud),
+        ("NearestFeatures", {"k": 2}, features),
+    ]:
         model = devices.one_node_model(name, attributes, [x, x])
         model.functions.clear()
         model.graph[0].name = name
@@ -139,8 +142,16 @@ CLOUD = Port("points", "float32", ["batch", "count", 3], is_cloud=True)
     [
         (CLOUD, {}, [[1, 1, 3], [1, 2048, 3], [32, 2**18, 3]]),
         (CLOUD, {"usual": [256, 99, 3]}, [[1, 1, 3], [256, 99, 3], [256, 2**18, 3]]),
-        (CLOUD, {"smallest": [4, 9, 3], "largest": [8, 99, 3]}, [[4, 9, 3], [4, 99, 3], [8, 99, 3]]),
-        (Port("points", "float32", ["batch", 3, "side"]), {"largest": [2, 3, 9]}, [[1, 3, 9], [1, 3, 9], [2, 3, 9]]),
+        (
+            CLOUD,
+            {"smallest": [4, 9, 3], "largest": [8, 99, 3]},
+            [[4, 9, 3], [4, 99, 3], [8, 99, 3]],
+        ),
+        (
+            Port("points", "float32", ["batch", 3, "side"]),
+            {"largest": [2, 3, 9]},
+            [[1, 3, 9], [1, 3, 9], [2, 3, 9]],
+        ),
     ],
 )
 def test_default_shapes_give_way_to_those_asked_for(port, asked, expected):
@@ -150,4 +161,6 @@ def test_default_shapes_give_way_to_those_asked_for(port, asked, expected):
 
 def test_shapes_out_of_order_are_refused():
     with pytest.raises(edge3d.Error, match="must grow"):
-        shape_range(CLOUD, ShapeRange(smallest={"points": [9, 5, 3]}, largest={"points": [8, 5, 3]}))
+        shape_range(
+            CLOUD, ShapeRange(smallest={"points": [9, 5, 3]}, largest={"points": [8, 5, 3]})
+        )

@@ -60,7 +60,14 @@ def test_doubtful_text_is_refused_by_name(read, text, message):
 def test_npy_layouts(tmp_path):
     path, points = tmp_path / "cloud.npy", np.arange(60.0).reshape(20, 3)
     records = np.rec.fromarrays(points.T, names="X,Y,Z")
-    for array in (points, points[None], points.T, np.c_[points, points], records, points.astype(">i2")):
+    for array in (
+        points,
+        points[None],
+        points.T,
+        np.c_[points, points],
+        records,
+        points.astype(">i2"),
+    ):
         np.save(path, array)
         np.testing.assert_array_equal(read_points(path), points)
     for array in (np.zeros((4, 2)), np.zeros((2, 9, 3)), np.array([{}])):
@@ -93,7 +100,10 @@ def test_a_scan_that_fits_two_layouts_needs_its_name(read):
     ("name", "content"),
     [
         ("huge.off", "OFF\n9999999999 0 0\n"),
-        ("huge.ply", "ply\nformat ascii 1.0\nelement vertex 9999999999\nproperty float x\nend_header\n"),
+        (
+            "huge.ply",
+            "ply\nformat ascii 1.0\nelement vertex 9999999999\nproperty float x\nend_header\n",
+        ),
         ("huge.pcd", "FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nWIDTH 9999999999\nDATA binary\n"),
     ],
 )

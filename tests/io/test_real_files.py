@@ -13,7 +13,11 @@ FOLDERS = ["binvox", "derived", "las", "lidar", "obj", "off", "pcd", "ply", "ros
 
 def files_in(shared, folder):
     expected = json.loads((shared / "formats/expected.json").read_text())
-    found = {shared / "formats" / name: x for name, x in expected.items() if name.startswith(f"{folder}/")}
+    found = {
+        shared / "formats" / name: x
+        for name, x in expected.items()
+        if name.startswith(f"{folder}/")
+    }
     assert found
     return found.items()
 
@@ -32,9 +36,13 @@ def test_every_file_gives_its_expected_values(shared, folder):
             points = mesh.vertices
         else:
             assert len(points) == expected["finite"], path
-            np.testing.assert_allclose(points.mean(0), expected["mean"], 0, tolerance, err_msg=str(path))
+            np.testing.assert_allclose(
+                points.mean(0), expected["mean"], 0, tolerance, err_msg=str(path)
+            )
         corners = [points.min(0), points.max(0)]
-        np.testing.assert_allclose(corners, [expected["min"], expected["max"]], 0, tolerance, err_msg=str(path))
+        np.testing.assert_allclose(
+            corners, [expected["min"], expected["max"]], 0, tolerance, err_msg=str(path)
+        )
 
 
 @pytest.mark.parametrize("folder", [x for x in FOLDERS if x not in ("obj", "text", "derived")])
@@ -58,8 +66,12 @@ def test_sydney_files_come_out_z_up_like_the_pack(shared):
     row = pack["ids"].tolist().index("car.8.6994")
     expected = pack["points"][slice(*pack["offsets"][row : row + 2])] / 1000
     for suffix in (".bin", ".csv"):
-        points = read_points(shared / f"data/samples/sydney-urban-objects-dataset/objects/car.8.6994{suffix}")
-        np.testing.assert_allclose(points - (points.min(0) + points.max(0)) / 2, expected, atol=1e-3)
+        points = read_points(
+            shared / f"data/samples/sydney-urban-objects-dataset/objects/car.8.6994{suffix}"
+        )
+        np.testing.assert_allclose(
+            points - (points.min(0) + points.max(0)) / 2, expected, atol=1e-3
+        )
 
 
 def test_a_bags_folder_and_its_topics(shared):

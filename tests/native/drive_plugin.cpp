@@ -24,12 +24,16 @@ struct Number final : trt::IDimensionExpr, trt::apiv::VDimensionExpr {
   int64_t value;
 };
 
-int64_t value_of(const trt::IDimensionExpr* expression) { return static_cast<const Number*>(expression)->value; }
+int64_t value_of(const trt::IDimensionExpr* expression) {
+  return static_cast<const Number*>(expression)->value;
+}
 
 struct Calculator final : trt::IExprBuilder, trt::apiv::VExprBuilder {
   Calculator() { mImpl = this; }
 
-  const trt::IDimensionExpr* constant(int64_t value) override { return &numbers.emplace_back(value); }
+  const trt::IDimensionExpr* constant(int64_t value) override {
+    return &numbers.emplace_back(value);
+  }
 
   const trt::IDimensionExpr* operation(trt::DimensionOperation op, const trt::IDimensionExpr& first,
                                        const trt::IDimensionExpr& second) override {
@@ -38,7 +42,8 @@ struct Calculator final : trt::IExprBuilder, trt::apiv::VExprBuilder {
     return op == trt::DimensionOperation::kFLOOR_DIV ? constant(a / b) : nullptr;
   }
 
-  const trt::IDimensionExpr* declareSizeTensor(int32_t, const trt::IDimensionExpr&, const trt::IDimensionExpr&) override {
+  const trt::IDimensionExpr* declareSizeTensor(int32_t, const trt::IDimensionExpr&,
+                                               const trt::IDimensionExpr&) override {
     return nullptr;
   }
 
@@ -59,12 +64,16 @@ trt::DynamicPluginTensorDesc describe(const edge3d_tensor& tensor) {
   return description;
 }
 
-bool takes_only_its_own_formats(trt::IPluginV3OneBuild& build, std::vector<trt::DynamicPluginTensorDesc> tensors, int inputs) {
+bool takes_only_its_own_formats(trt::IPluginV3OneBuild& build,
+                                std::vector<trt::DynamicPluginTensorDesc> tensors, int inputs) {
   const int outputs = int(tensors.size()) - inputs;
   for (int position = 0; position < int(tensors.size()); ++position) {
     // Only positions up to this one may be read, and the sanitizer guards the rest.
-    std::vector<trt::DynamicPluginTensorDesc> known(tensors.begin(), tensors.begin() + position + 1);
-    const auto supported = [&] { return build.supportsFormatCombination(position, known.data(), inputs, outputs); };
+    std::vector<trt::DynamicPluginTensorDesc> known(tensors.begin(),
+                                                    tensors.begin() + position + 1);
+    const auto supported = [&] {
+      return build.supportsFormatCombination(position, known.data(), inputs, outputs);
+    };
     if (!supported()) return false;
     known.back().desc.format = trt::TensorFormat::kCHW32;
     if (supported()) return false;
@@ -87,11 +96,13 @@ extern "C" __attribute__((visibility("default"))) int drive_build_phase(
   const trt::PluginFieldCollection collection{field_count, fields};
   for (int i = 0; i < creator_count; ++i) {
     auto* creator = static_cast<trt::IPluginCreatorV3One*>(creators[i]);
-    if (!std::strcmp(creator->getPluginName(), name)) plugin.reset(creator->createPlugin(name, &collection, trt::TensorRTPhase::kBUILD));
+    if (!std::strcmp(creator->getPluginName(), name))
+      plugin.reset(creator->createPlugin(name, &collection, trt::TensorRTPhase::kBUILD));
   }
   if (!plugin) return -1;
   plugin.reset(plugin->clone());
-  auto& build = *static_cast<trt::IPluginV3OneBuild*>(plugin->getCapabilityInterface(trt::PluginCapabilityType::kBUILD));
+  auto& build = *static_cast<trt::IPluginV3OneBuild*>(
+      plugin->getCapabilityInterface(trt::PluginCapabilityType::kBUILD));
   const int output_count = build.getNbOutputs();
 
   Calculator calculator;
@@ -101,18 +112,26 @@ extern "C" __attribute__((visibility("default"))) int drive_build_phase(
   for (int i = 0; i < input_count; ++i) {
     input_types.push_back(trt::DataType(inputs[i].type));
     input_shapes[i].nbDims = inputs[i].rank;
-    for (int axis = 0; axis < inputs[i].rank; ++axis) input_shapes[i].d[axis] = calculator.constant(inputs[i].shape[axis]);
+    for (int axis = 0; axis < inputs[i].rank; ++axis)
+      input_shapes[i].d[axis] = calculator.constant(inputs[i].shape[axis]);
     tensors.push_back(describe(inputs[i]));
   }
-  if (build.getOutputDataTypes(output_types.data(), output_count, input_types.data(), input_count)) return -2;
-  if (build.getOutputShapes(input_shapes.data(), input_count, nullptr, 0, output_shapes.data(), output_count, calculator)) return -3;
+  if (build.getOutputDataTypes(output_types.data(), output_count, input_types.data(), input_count))
+    return -2;
+  if (build.getOutputShapes(input_shapes.data(), input_count, nullptr, 0, output_shapes.data(),
+                            output_count, calculator))
+    return -3;
   for (int i = 0; i < output_count; ++i) {
     outputs[i] = {int32_t(output_types[i]), output_shapes[i].nbDims, {}};
-    for (int axis = 0; axis < outputs[i].rank; ++axis) outputs[i].shape[axis] = value_of(output_shapes[i].d[axis]);
+    for (int axis = 0; axis < outputs[i].rank; ++axis)
+      outputs[i].shape[axis] = value_of(output_shapes[i].d[axis]);
     tensors.push_back(describe(outputs[i]));
   }
   if (!takes_only_its_own_formats(build, tensors, input_count)) return -4;
-  if (build.configurePlugin(tensors.data(), input_count, tensors.data() + input_count, output_count)) return -5;
-  *workspace_bytes = build.getWorkspaceSize(tensors.data(), input_count, tensors.data() + input_count, output_count);
+  if (build.configurePlugin(tensors.data(), input_count, tensors.data() + input_count,
+                            output_count))
+    return -5;
+  *workspace_bytes = build.getWorkspaceSize(tensors.data(), input_count,
+                                            tensors.data() + input_count, output_count);
   return output_count;
 }

@@ -25,7 +25,8 @@ void check(const char* error) {
   if (error) throw std::runtime_error(error);
 }
 
-void run(const edge3d_operator* op, const std::string& device, const std::vector<edge3d_tensor>& inputs, std::vector<Buffer>& buffers) {
+void run(const edge3d_operator* op, const std::string& device,
+         const std::vector<edge3d_tensor>& inputs, std::vector<Buffer>& buffers) {
   std::vector<edge3d_tensor> outputs(edge3d_output_count(op));
   size_t workspace_bytes = 0;
   check(edge3d_infer(op, inputs.data(), inputs.size(), outputs.data(), &workspace_bytes));
@@ -34,7 +35,8 @@ void run(const edge3d_operator* op, const std::string& device, const std::vector
   for (Buffer& buffer : buffers) addresses.push_back(buffer.data());
   if (device == "cuda") {
     Buffer workspace(workspace_bytes, char(0xA5));
-    check(edge3d_run_cuda(op, inputs.data(), inputs.size(), addresses.data(), workspace.data(), nullptr));
+    check(edge3d_run_cuda(op, inputs.data(), inputs.size(), addresses.data(), workspace.data(),
+                          nullptr));
   } else {
     check(edge3d_select_isa(device.c_str()));
     check(edge3d_run_cpu(op, inputs.data(), inputs.size(), addresses.data(), 2));

@@ -13,13 +13,19 @@ class Functional(nn.Module):
     def __init__(self, activation=functional.relu):
         super().__init__()
         self.activation = activation
-        self.conv, self.norm, self.more = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Conv2d(8, 8, 3, padding=1)
+        self.conv, self.norm, self.more = (
+            nn.Conv2d(3, 8, 3),
+            nn.BatchNorm2d(8),
+            nn.Conv2d(8, 8, 3, padding=1),
+        )
         self.hidden, self.scores = nn.Linear(8 * 9, 16), nn.Linear(16, 4)
 
     def forward(self, x):
         x = functional.max_pool2d(self.activation(self.norm(self.conv(x))), 2)
         x = (x + self.more(x).relu()).relu()
-        return self.scores(functional.dropout(self.hidden(x.view(x.size(0), -1)).relu(), 0.5, self.training))
+        return self.scores(
+            functional.dropout(self.hidden(x.view(x.size(0), -1)).relu(), 0.5, self.training)
+        )
 
 
 def modules_in_order(model):
@@ -29,11 +35,16 @@ def modules_in_order(model):
 
 def test_a_float_voxnet_becomes_the_binary_one():
     expected = [type(layer).__name__ for layer in models.create("voxnet", 10, binary=True)]
-    assert modules_in_order(binarize(models.create("voxnet", 10))) == [*expected[:-1], "FeatureNorm"]
+    assert modules_in_order(binarize(models.create("voxnet", 10))) == [
+        *expected[:-1],
+        "FeatureNorm",
+    ]
 
 
 def test_batch_norm_moves_behind_the_pool():
-    model = nn.Sequential(nn.Conv1d(2, 4, 1), nn.BatchNorm1d(4), nn.ReLU(), nn.MaxPool1d(2), nn.Conv1d(4, 4, 1))
+    model = nn.Sequential(
+        nn.Conv1d(2, 4, 1), nn.BatchNorm1d(4), nn.ReLU(), nn.MaxPool1d(2), nn.Conv1d(4, 4, 1)
+    )
     assert modules_in_order(binarize(model, keep=["0"])) == [
         *("Conv1d", "MaxPool1d", "BatchNorm1d", "BinaryConv1d", "BatchNorm1d")
     ]
@@ -43,7 +54,9 @@ def test_every_sign_sees_both_signs_and_the_result_builds(tmp_path):
     original, x = Functional(), torch.rand(8, 3, 8, 8)
     model, shares = binarize(original), []
     hooks = [
-        layer.register_forward_pre_hook(lambda _, inputs: shares.append((inputs[0] < 0).float().mean()))
+        layer.register_forward_pre_hook(
+            lambda _, inputs: shares.append((inputs[0] < 0).float().mean())
+        )
         for layer in model.modules()
         if isinstance(layer, BinaryLayer)
     ]
@@ -54,7 +67,9 @@ def test_every_sign_sees_both_signs_and_the_result_builds(tmp_path):
     for hook in hooks:
         hook.remove()
     edge3d_export.export(model, x, tmp_path / "model.onnx")
-    report = edge3d.build(tmp_path / "model.onnx", tmp_path / "engine.plan", int1=True, backend="onnxruntime")
+    report = edge3d.build(
+        tmp_path / "model.onnx", tmp_path / "engine.plan", int1=True, backend="onnxruntime"
+    )
     assert [layer.is_packed for layer in report.layers] == [True] * 4
 
 

@@ -38,6 +38,8 @@ def test_edge_conv_equals_its_definition_on_edges():
     x, neighbours = torch.randn(2, 9, 5).double(), torch.randint(9, (2, 9, 4))
     centres = x[:, :, None].expand(2, 9, 4, 5)
     edges = torch.cat([centres, gather_rows(x, neighbours) - centres], 3)
-    hidden = layer.norms[0](functional.linear(edges, torch.cat([layer.centre.weight, layer.neighbour.weight], 1)))
+    hidden = layer.norms[0](
+        functional.linear(edges, torch.cat([layer.centre.weight, layer.neighbour.weight], 1))
+    )
     expected = layer.norms[1](layer.layers[0](hidden.relu())).relu().amax(2)
     torch.testing.assert_close(layer(x, neighbours), expected)

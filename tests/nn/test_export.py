@@ -19,16 +19,26 @@ def test_the_file_is_portable(name):
     ours = {node.op_type for node in proto.graph.node if node.domain}
     assert ours == {function.name for function in proto.functions}
     assert not any(map(onnx.defs.has, ours))
-    assert [x.dim_param or x.dim_value for x in proto.graph.input[0].type.tensor_type.shape.dim] == ["batch", "count", 3]
+    assert [
+        x.dim_param or x.dim_value for x in proto.graph.input[0].type.tensor_type.shape.dim
+    ] == ["batch", "count", 3]
     assert b".py" not in path.read_bytes() and b"pkg.torch" not in path.read_bytes()
 
 
 def test_the_model_is_left_as_it_was_and_the_batch_is_free(tmp_path):
     model = nn.Sequential(BinaryLinear(9, 4), nn.BatchNorm1d(4)).double().train()
     edge3d_export.export(model, torch.randn(1, 9), tmp_path / "model.onnx")
-    assert model.training and model[0].weight.dtype == torch.float64 and model[1].num_batches_tracked == 0
+    assert (
+        model.training
+        and model[0].weight.dtype == torch.float64
+        and model[1].num_batches_tracked == 0
+    )
     x = np.ones((5, 9), np.float32)
-    np.testing.assert_allclose(graphs.run_stock(onnx.load(tmp_path / "model.onnx"), x)[0], networks.in_float64(model, x), atol=1e-5)
+    np.testing.assert_allclose(
+        graphs.run_stock(onnx.load(tmp_path / "model.onnx"), x)[0],
+        networks.in_float64(model, x),
+        atol=1e-5,
+    )
 
 
 class Noisy(nn.Module):
@@ -41,7 +51,10 @@ class Branching(nn.Module):
         return x if x.sum() > 0 else -x
 
 
-@pytest.mark.parametrize(("model", "message"), [(Noisy(), "differs from the torch model"), (Branching(), "cannot export")])
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [(Noisy(), "differs from the torch model"), (Branching(), "cannot export")],
+)
 def test_a_failed_export_leaves_the_earlier_file(tmp_path, model, message):
     path = tmp_path / "model.onnx"
     path.write_text("earlier")

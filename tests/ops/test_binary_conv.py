@@ -18,7 +18,9 @@ def assert_same_sums(actual, expected):
 def test_kernels_match_the_float64_model(on_every_kernel, seed):
     model, shape = networks.random_binary_network(seed)
     x = networks.binary_inputs(shape, 1 + seed % 3, seed + 100)
-    (actual,) = graphs.run_node_by_node(graphs.lowered_file(networks.exported_random(seed), True), x)
+    (actual,) = graphs.run_node_by_node(
+        graphs.lowered_file(networks.exported_random(seed), True), x
+    )
     assert_same_sums(actual, networks.in_float64(model, x))
 
 
@@ -67,13 +69,18 @@ def test_a_large_layer_is_cut_into_slabs_that_fit_together(on_every_kernel):
     if on_every_kernel.startswith("sanitized-cuda"):
         pytest.skip("only the CPU kernels cut slabs")
     rng = np.random.default_rng(0)
-    x, weights = rng.choice([-1.0, 1.0], (1, 2, 41, 25, 25)), rng.choice([-1.0, 1.0], (2, 2, 3, 3, 3))
+    x, weights = (
+        rng.choice([-1.0, 1.0], (1, 2, 41, 25, 25)),
+        rng.choice([-1.0, 1.0], (2, 2, 3, 3, 3)),
+    )
     x[:, :, 10:30] = 1
     sums = functional.conv3d(torch.tensor(x), torch.tensor(weights), padding=1)
     np.testing.assert_array_equal(convolve(x, weights, pads=[1] * 6), sums)
 
     attributes = {"channels": 2, "out_channels": 2, "kernel_shape": [3] * 3, "pads": [1] * 6}
-    (bits,) = native.kernel("PackedConv", attributes | {"pool_shape": [3, 1, 2], "pool_strides": [2, 1, 2]}).run_numpy(
+    (bits,) = native.kernel(
+        "PackedConv", attributes | {"pool_shape": [3, 1, 2], "pool_strides": [2, 1, 2]}
+    ).run_numpy(
         pack_words(np.moveaxis(x > 0, 1, -1)),
         kernel_weights(np.moveaxis(weights > 0, 1, -1)),
         in_blocks(np.full(2, 6, np.int32)),

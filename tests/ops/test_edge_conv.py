@@ -8,7 +8,9 @@ from edge3d.ops.edge_conv import kernel_layer
 
 def edge_inputs(channels, k):
     rng = np.random.default_rng(0)
-    terms = [np.round(rng.normal(size=(2, count, channels)), 1).astype(np.float32) for count in (11, 14)]
+    terms = [
+        np.round(rng.normal(size=(2, count, channels)), 1).astype(np.float32) for count in (11, 14)
+    ]
     indices = rng.integers(11, size=(2, 14, k))
     indices[:, ::3, k // 2 :] = indices[:, ::3, :1]  # Filled up, as a ball query's are.
     edges = terms[0][np.arange(2)[:, None, None], indices] + terms[1][:, :, None]

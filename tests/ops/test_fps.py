@@ -58,7 +58,9 @@ def test_tensors_give_tensors_and_compile():
     clouds = random_clouds(2, 50)
     compiled = torch.compile(lambda x: ops.fps(x * 2, 5) + 1, backend="aot_eager", fullgraph=True)
     assert compiled(torch.tensor(clouds)).tolist() == (ops.fps(clouds, 5) + 1).tolist()
-    torch.library.opcheck(torch.ops.edge3d.farthestpointsample.default, (torch.tensor(clouds),), {"samples": 5})
+    torch.library.opcheck(
+        torch.ops.edge3d.farthestpointsample.default, (torch.tensor(clouds),), {"samples": 5}
+    )
 
 
 @pytest.mark.parametrize("samples", [0, -1, 2.5])

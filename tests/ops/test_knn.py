@@ -10,7 +10,9 @@ from support.clouds import HARD_CLOUDS, random_clouds, some_queries
 
 def assert_matches(clouds, queries, k):
     for i, found in enumerate(zip(*ops.knn(clouds, queries, k), strict=True)):
-        np.testing.assert_array_equal(found[0], (expected := naive.knn(clouds[i], queries[i], k))[0])
+        np.testing.assert_array_equal(
+            found[0], (expected := naive.knn(clouds[i], queries[i], k))[0]
+        )
         np.testing.assert_array_equal(found[1], expected[1])
 
 

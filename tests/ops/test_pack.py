@@ -6,7 +6,8 @@ from edge3d.ops.binary_conv import pack_words
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((3, 1), 1), ((2, 65), 1), ((2, 33, 5, 7), 1), ((2, 9, 31), 2), ((1, 64, 16), 1)]
+    ("shape", "axis"),
+    [((3, 1), 1), ((2, 65), 1), ((2, 33, 5, 7), 1), ((2, 9, 31), 2), ((1, 64, 16), 1)],
 )
 def test_thresholds_along_an_axis(on_every_kernel, shape, axis):
     rng = np.random.default_rng(0)

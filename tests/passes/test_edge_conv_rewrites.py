@@ -5,12 +5,15 @@ from edge3d.lowering import lower
 from support import graphs
 
 RNG = np.random.default_rng(0)
-INPUTS = [RNG.normal(size=(2, n, 8)).astype(np.float32) for n in (9, 5)] + [RNG.integers(9, size=(2, 5, 4))]
+INPUTS = [RNG.normal(size=(2, n, 8)).astype(np.float32) for n in (9, 5)] + [
+    RNG.integers(9, size=(2, 5, 4))
+]
 
 
 def edge_graph(first="Relu", last="Relu", pool="ReduceMax", outputs="", width=6):
     return graphs.from_text(
-        f"""edges (float[2, 9, 8] p, float[2, 5, 8] q, int64[2, 5, 4] idx) => (float[2, 5, {width}] y {outputs}) {{
+        f"""edges (float[2, 9, 8] p, float[2, 5, 8] q, int64[2, 5, 4] idx)
+            => (float[2, 5, {width}] y {outputs}) {{
             column = Unsqueeze (idx, three)
             gathered = GatherND <batch_dims = 1> (p, column)
             centre = Unsqueeze (q, two)

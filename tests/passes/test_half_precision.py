@@ -7,7 +7,11 @@ from support import graphs, networks
 
 
 def layer_types(model):
-    return [node.outputs[0].dtype.name for node in model.graph if node.op_type in ("Conv", "MatMul", "Gemm")]
+    return [
+        node.outputs[0].dtype.name
+        for node in model.graph
+        if node.op_type in ("Conv", "MatMul", "Gemm")
+    ]
 
 
 def test_a_run_of_layers_is_cast_once_at_each_end():
@@ -25,5 +29,7 @@ def test_layers_that_read_coordinates_and_binary_sums_stay_float32():
 
 
 def test_weights_beyond_float16_stay_float32():
-    proto = graphs.from_text("g (float[1, 2] x) => (float[1, 2] y) { y = MatMul (x, w) }", w=np.eye(2) * 1e5)
+    proto = graphs.from_text(
+        "g (float[1, 2] x) => (float[1, 2] y) { y = MatMul (x, w) }", w=np.eye(2) * 1e5
+    )
     assert layer_types(lower(proto, fp16=True).model) == ["FLOAT"]

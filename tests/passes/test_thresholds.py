@@ -40,16 +40,21 @@ def test_a_sum_of_exactly_zero_is_plus_one(check):
 
 
 def test_a_threshold_within_float32_rounding_of_a_sum(check):
-    model = nn.Sequential(BinaryLinear(6, 500, bias=False), nn.BatchNorm1d(500), BinaryLinear(500, 3))
+    model = nn.Sequential(
+        BinaryLinear(6, 500, bias=False), nn.BatchNorm1d(500), BinaryLinear(500, 3)
+    )
     model[1].running_mean = 2 * model[0].alpha().detach()
-    model[1].running_mean[::2] *= 1 + 2e-7
+    # Half a unit in the last place either way. An exact tie would rest on float64's own rounding.
+    model[1].bias.data = model[1].running_mean * torch.tensor([3e-8, -3e-8]).repeat(250)
     check(model.eval(), networks.binary_inputs([6], 64, 0))
 
 
 class Shortcut(nn.Module):
     def __init__(self):
         super().__init__()
-        self.first, self.second = (nn.Sequential(BinaryConv2d(5, 5, 3, padding=1), nn.BatchNorm2d(5)) for _ in range(2))
+        self.first, self.second = (
+            nn.Sequential(BinaryConv2d(5, 5, 3, padding=1), nn.BatchNorm2d(5)) for _ in range(2)
+        )
 
     def forward(self, x):
         shared = self.first(x)

@@ -9,7 +9,11 @@ def _hard_clouds():
     rng = np.random.default_rng(0)
     unit = rng.random((300, 3))
     with_holes = rng.normal(size=(333, 3))
-    with_holes[rng.integers(333, size=120), rng.integers(3, size=120)] = [np.nan, np.inf, -np.inf] * 40
+    with_holes[rng.integers(333, size=120), rng.integers(3, size=120)] = [
+        np.nan,
+        np.inf,
+        -np.inf,
+    ] * 40
     return {
         "one point": [[1, 2, 3]],
         "3 points": unit[:3],
@@ -24,7 +28,8 @@ def _hard_clouds():
         "all in one place": np.ones((600, 3)),
         "flat": unit * [1, 1, 0],
         "distances that overflow": (unit[:80] - 0.5) * 1e20,
-        "clusters at many scales": rng.normal(size=(1500, 3)) * 10.0 ** rng.integers(-4, 3, (1500, 1)),
+        "clusters at many scales": rng.normal(size=(1500, 3))
+        * 10.0 ** rng.integers(-4, 3, (1500, 1)),
     }
 
 

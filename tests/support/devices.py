@@ -68,7 +68,9 @@ def one_node_model(name, attributes, arrays):
     graph = ir.Graph(inputs, [], nodes=[], name=name, opset_imports={"": model_file.ONNX_OPSET})
     model = ir.Model(graph, ir_version=model_file.IR_VERSION)
     specs = _KERNEL(name, attributes).infer([native.Spec(x.dtype.name, x.shape) for x in arrays])
-    outputs = [(ir.DataType.from_numpy(np.dtype(x.dtype)), [None] * len(x.shape)) for x in specs.outputs]
+    outputs = [
+        (ir.DataType.from_numpy(np.dtype(x.dtype)), [None] * len(x.shape)) for x in specs.outputs
+    ]
     graph.outputs.extend(Emitter(model).node(name, inputs, outputs, domain="edge3d", **attributes))
     model_file.attach_functions(model)
     return model

@@ -25,7 +25,7 @@ class FakeCudaRuntime:
 
     def __getattr__(self, name):
         real = getattr(self._real, name)
-        if isinstance(real, type):
+        if isinstance(real, type | int):
             return real
 
         def call(*arguments):
@@ -43,7 +43,7 @@ class FakeCudaRuntime:
 
     def _GetDeviceProperties(self, device):
         properties = self._real.cudaDeviceProp()
-        properties.name = b"Fake GPU"
+        properties.name = b"Fake GPU".ljust(256, b"\0")
         return [properties]
 
     def _Malloc(self, size):
@@ -126,5 +126,9 @@ class FakeDeviceArray:
     def __init__(self, runtime, array, offset=0, **interface):
         (address,) = runtime._Malloc(array.nbytes + offset)
         array_at(address + offset, array.shape, array.dtype)[...] = array
-        basics = {"shape": array.shape, "typestr": array.dtype.str, "data": (address + offset, False)}
+        basics = {
+            "shape": array.shape,
+            "typestr": array.dtype.str,
+            "data": (address + offset, False),
+        }
         self.__cuda_array_interface__ = basics | interface

@@ -34,13 +34,17 @@ def operators(model):
 
 def run_stock(proto, *inputs):
     session = stock_session(proto.SerializeToString(), 1)
-    return session.run(None, {x.name: value for x, value in zip(session.get_inputs(), inputs, strict=True)})
+    return session.run(
+        None, {x.name: value for x, value in zip(session.get_inputs(), inputs, strict=True)}
+    )
 
 
 def engine_of(proto, backend="onnxruntime", threads=1, **options):
     source = ModelFile(Path("model.onnx"), None, "", proto)
     fp16 = options.get("fp16", False)
-    plan = make_plan(lower(proto, **options), backends.named(backend), source, Path(), ShapeRange(), fp16=fp16)
+    plan = make_plan(
+        lower(proto, **options), backends.named(backend), source, Path(), ShapeRange(), fp16=fp16
+    )
     return Engine.from_plan(plan, threads)
 
 
@@ -52,4 +56,6 @@ def lowered_file(path, int1) -> ir.Model:
 def run_node_by_node(model, *inputs):
     """Runs a lowered graph with its kernels on the device that the test has chosen."""
     tensors = [torch.from_numpy(x) for x in inputs]
-    return [x.numpy() for x in Program(Network(model.graph, torch.device("cpu")), tensors).first_outputs]
+    return [
+        x.numpy() for x in Program(Network(model.graph, torch.device("cpu")), tensors).first_outputs
+    ]

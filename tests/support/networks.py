@@ -141,4 +141,6 @@ def exported_random(seed):
 
 def exported(name):
     model = recognizer(name)
-    return _exported(name, model, objects(2048, 2048), labels=list("abcdefg"), output_names=model.output_names)
+    return _exported(
+        name, model, objects(2048, 2048), labels=list("abcdefg"), output_names=model.output_names
+    )

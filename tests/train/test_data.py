@@ -10,7 +10,11 @@ from support.datasets import write_class_folders
 
 def test_a_folder_is_read_once_until_a_file_changes(tmp_path, monkeypatch):
     first = data.load(write_class_folders(tmp_path, 2, 1))
-    assert (first.class_names, len(first.training_part()), len(first.test_part())) == (["chair", "table"], 4, 2)
+    assert (first.class_names, len(first.training_part()), len(first.test_part())) == (
+        ["chair", "table"],
+        4,
+        2,
+    )
     with monkeypatch.context() as patch:
         patch.setattr(folders, "read_points", None)
         np.testing.assert_array_equal(data.load(tmp_path).clouds, first.clouds)
@@ -28,18 +32,33 @@ def test_folders_that_leave_the_split_in_doubt(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "classes", "train", "test"),
-    [("modelnet10_voxels.npz", 10, 3991, 908), ("modelnet10_points.npz", 10, 3991, 908), ("samples/ModelNet40", 2, 4, 4)],
+    [
+        ("modelnet10_voxels.npz", 10, 3991, 908),
+        ("modelnet10_points.npz", 10, 3991, 908),
+        ("samples/ModelNet40", 2, 4, 4),
+    ],
 )
 def test_modelnet(shared, name, classes, train, test):
     dataset = data.load(shared / "data" / name)
-    assert (len(dataset.class_names), len(dataset.training_part()), len(dataset.test_part())) == (classes, train, test)
+    assert (len(dataset.class_names), len(dataset.training_part()), len(dataset.test_part())) == (
+        classes,
+        train,
+        test,
+    )
     assert np.any(np.diff(dataset.clouds[0][:, 0]) < 0) or "voxels" in name
 
 
-@pytest.mark.parametrize(("name", "classes", "fold", "rest"), [("sydney.npz", 14, 155, 433), ("samples/sydney-urban-objects-dataset", 3, 3, 9)])
+@pytest.mark.parametrize(
+    ("name", "classes", "fold", "rest"),
+    [("sydney.npz", 14, 155, 433), ("samples/sydney-urban-objects-dataset", 3, 3, 9)],
+)
 def test_sydney(shared, name, classes, fold, rest):
     dataset = data.load(shared / "data" / name)
-    assert (len(dataset.class_names), len(dataset.test_part(1)), len(dataset.training_part(1))) == (classes, fold, rest)
+    assert (len(dataset.class_names), len(dataset.test_part(1)), len(dataset.training_part(1))) == (
+        classes,
+        fold,
+        rest,
+    )
     with pytest.raises(Error, match="--fold"):
         dataset.test_part()
 
@@ -47,9 +66,9 @@ def test_sydney(shared, name, classes, fold, rest):
 @pytest.mark.parametrize(
     ("name", "category"),
     [
-        ("shapenet_part_test.npz", "Table"),
-        ("samples/shapenetcore_partanno_segmentation_benchmark_v0_normal", "Table"),
-        ("samples/shapenetcore_partanno_segmentation_benchmark_v0", "Chair"),
+        ("shapenet_part_test.npz", "table"),
+        ("samples/shapenetcore_partanno_segmentation_benchmark_v0_normal", "table"),
+        ("samples/shapenetcore_partanno_segmentation_benchmark_v0", "chair"),
     ],
 )
 def test_shapenet_is_z_up_with_each_points_own_part(shared, name, category):
@@ -71,4 +90,6 @@ def test_classification_scores():
 
 def test_iou_is_over_the_categorys_own_parts():
     scores = np.eye(5)[[2, 2, 3, 3]] + [9, 0, 0, 0, 0]
-    assert shape_iou(np.array([2, 2, 2, 3]), scores, range(2, 5)) == pytest.approx((2 / 3 + 1 / 2 + 1) / 3)
+    assert shape_iou(np.array([2, 2, 2, 3]), scores, range(2, 5)) == pytest.approx(
+        (2 / 3 + 1 / 2 + 1) / 3
+    )

@@ -12,7 +12,9 @@ from edge3d_train.checkpoint import Checkpoint
 from edge3d_train.recipe import load_recipe, shipped_recipes
 from support.datasets import write_class_folders
 
-RECIPE = load_recipe("voxnet-binary-modelnet10", ["epochs=3", "batch_size=4", 'model.network="lightnet"'])
+RECIPE = load_recipe(
+    "voxnet-binary-modelnet10", ["epochs=3", "batch_size=4", 'model.network="lightnet"']
+)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,9 @@ def finished(dataset, tmp_path_factory):
 
 
 def assert_same_weights(first, second):
-    torch.testing.assert_close(*(Checkpoint.load(x / "last.pt").weights for x in (first, second)), rtol=0, atol=0)
+    torch.testing.assert_close(
+        *(Checkpoint.load(x / "last.pt").weights for x in (first, second)), rtol=0, atol=0
+    )
 
 
 def test_a_killed_run_resumes_to_the_same_weights(dataset, finished, tmp_path, monkeypatch):
@@ -47,7 +51,10 @@ def test_a_killed_run_resumes_to_the_same_weights(dataset, finished, tmp_path, m
 
 
 def test_the_test_split_has_no_part_in_training(dataset, finished, tmp_path):
-    clouds = [None if split == "test" else x for x, split in zip(dataset.clouds, dataset.splits, strict=True)]
+    clouds = [
+        None if split == "test" else x
+        for x, split in zip(dataset.clouds, dataset.splits, strict=True)
+    ]
     loop.train(RECIPE, dataclasses.replace(dataset, clouds=clouds), tmp_path)
     assert_same_weights(finished, tmp_path)
 
@@ -81,7 +88,9 @@ def test_loading_a_checkpoint_runs_no_code(tmp_path):
 
 
 def test_the_papers_losses():
-    assert losses.squared_hinge(torch.tensor([[0.5, 1.0, -3.0]]), torch.tensor([0])) == (0.25 + 4) / 3
+    assert (
+        losses.squared_hinge(torch.tensor([[0.5, 1.0, -3.0]]), torch.tensor([0])) == (0.25 + 4) / 3
+    )
     layer = BinaryLinear(2, 2, scale="layer")
     layer.weight.data = torch.tensor([[1.0, -3], [2, -2]])
     assert losses.binarisation_error(layer, "sum") == 18 - 8**2 / 4  # The paper's equation 6.
@@ -92,7 +101,9 @@ def test_the_papers_schedules():
     halving = load_recipe("fastpointnn-modelnet40")
     assert [loop.learning_rate(halving, x) for x in (0, 19.9, 20, 500)] == [1e-3, 1e-3, 5e-4, 1e-5]
     paper = load_recipe("voxnet-binary-modelnet10-paper")
-    np.testing.assert_allclose([loop.learning_rate(paper, x) for x in (0, paper.epochs)], [1e-3, 1e-7])
+    np.testing.assert_allclose(
+        [loop.learning_rate(paper, x) for x in (0, paper.epochs)], [1e-3, 1e-7]
+    )
 
 
 @pytest.mark.parametrize("name", shipped_recipes())

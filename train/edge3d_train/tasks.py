@@ -54,8 +54,19 @@ class Segmentation(Classification):
     def quality(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
         """Instance mIoU."""
         shapes = zip(dataset.parts or (), scores, dataset.labels, strict=True)
-        return float(np.mean([shape_iou(truth, x[: len(truth)], dataset.parts_of(label)) for truth, x, label in shapes]))
+        return float(
+            np.mean(
+                [
+                    shape_iou(truth, x[: len(truth)], dataset.parts_of(label))
+                    for truth, x, label in shapes
+                ]
+            )
+        )
 
 
 def task_for(recipe: Recipe) -> Classification:
-    return Segmentation() if recipe.model.network == SEGMENTER else Classification(recipe.balance_classes)
+    return (
+        Segmentation()
+        if recipe.model.network == SEGMENTER
+        else Classification(recipe.balance_classes)
+    )

@@ -130,7 +130,8 @@ const char* edge3d_run_cpu(const edge3d_operator* op, const edge3d_tensor* input
 
 const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
                             void* const* buffers, void* workspace, void* stream) {
-  return guarded([&] { Call(op, inputs, input_count).run(buffers, CudaLaunch{stream, workspace}); });
+  return guarded(
+      [&] { Call(op, inputs, input_count).run(buffers, CudaLaunch{stream, workspace}); });
 }
 
 int edge3d_has_cuda() { return kWithCuda; }

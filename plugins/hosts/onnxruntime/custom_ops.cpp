@@ -116,7 +116,8 @@ struct Kernel {
                                                            outputs[i].rank);
       // The graph, not the operator, decides an output's type, and so its size.
       const Tensor allocated = view(value);
-      require(allocated.type == outputs[i].type, "the graph declares the wrong type for output ", i);
+      require(allocated.type == outputs[i].type, "the graph declares the wrong type for output ",
+              i);
       outputs[i].data = allocated.data;
     }
     if (on_cuda) return launch(context, inputs, outputs, value);
@@ -162,7 +163,8 @@ struct Schema : CustomOp {
     };
     GetInputTypeCount = GetOutputTypeCount = [](const CustomOp*) { return size_t{1}; };
     GetInputType = GetOutputType = [](const CustomOp*, size_t) { return kUndefinedType; };
-    GetInputCharacteristic = GetOutputCharacteristic = [](const CustomOp*, size_t) { return kVariadic; };
+    GetInputCharacteristic =
+        GetOutputCharacteristic = [](const CustomOp*, size_t) { return kVariadic; };
     GetInputMemoryType = [](const CustomOp*, size_t) { return kDefaultMemory; };
     GetVariadicInputMinArity = GetVariadicOutputMinArity = [](const CustomOp*) { return 1; };
     GetVariadicInputHomogeneity = GetVariadicOutputHomogeneity = [](const CustomOp*) { return 0; };

@@ -50,7 +50,8 @@ class Fields {
   Fields(const OperatorEntry& entry, const trt::PluginFieldCollection* given) {
     for (int i = 0; given && i < given->nbFields; ++i) {
       const trt::PluginField& field = given->fields[i];
-      const auto spec = std::ranges::find(entry.attributes, std::string_view(field.name), &AttributeSpec::name);
+      const auto spec =
+          std::ranges::find(entry.attributes, std::string_view(field.name), &AttributeSpec::name);
       if (spec != entry.attributes.end() && field.data && field.length > 0) add(spec->name, field);
     }
     collection_.nbFields = int32_t(fields_.size());
@@ -63,7 +64,8 @@ class Fields {
  private:
   void add(const char* name, const trt::PluginField& field) {
     const bool is_float = field.type == trt::PluginFieldType::kFLOAT32;
-    require(is_float || field.type == trt::PluginFieldType::kINT32, name, " must be int32 or float32");
+    require(is_float || field.type == trt::PluginFieldType::kINT32, name,
+            " must be int32 or float32");
     std::vector<int32_t>& words = storage_.emplace_back(field.length);
     std::memcpy(words.data(), field.data, words.size() * sizeof(int32_t));
     fields_.emplace_back(name, words.data(), field.type, field.length);
@@ -94,19 +96,25 @@ class Plugin final : public trt::IPluginV3,
   explicit Plugin(std::shared_ptr<const Node> node) : node_(std::move(node)), op_(*node_->op) {}
 
   trt::IPluginCapability* getCapabilityInterface(trt::PluginCapabilityType type) noexcept override {
-    if (type == trt::PluginCapabilityType::kBUILD) return static_cast<trt::IPluginV3OneBuild*>(this);
-    if (type == trt::PluginCapabilityType::kRUNTIME) return static_cast<trt::IPluginV3OneRuntime*>(this);
+    if (type == trt::PluginCapabilityType::kBUILD)
+      return static_cast<trt::IPluginV3OneBuild*>(this);
+    if (type == trt::PluginCapabilityType::kRUNTIME)
+      return static_cast<trt::IPluginV3OneRuntime*>(this);
     return static_cast<trt::IPluginV3OneCore*>(this);
   }
 
   trt::IPluginV3* clone() noexcept override { return new (std::nothrow) Plugin(node_); }
-  trt::IPluginV3* attachToContext(trt::IPluginResourceContext*) noexcept override { return clone(); }
+  trt::IPluginV3* attachToContext(trt::IPluginResourceContext*) noexcept override {
+    return clone();
+  }
 
   const char* getPluginName() const noexcept override { return node_->name; }
   const char* getPluginVersion() const noexcept override { return kVersion; }
   const char* getPluginNamespace() const noexcept override { return kNamespace; }
   int32_t getNbOutputs() const noexcept override { return int32_t(op_.outputs().size()); }
-  const trt::PluginFieldCollection* getFieldsToSerialize() noexcept override { return node_->fields.collection(); }
+  const trt::PluginFieldCollection* getFieldsToSerialize() noexcept override {
+    return node_->fields.collection();
+  }
 
   int32_t getOutputDataTypes(trt::DataType* types, int32_t output_count, const trt::DataType*,
                              int32_t input_count) const noexcept override {
@@ -116,8 +124,9 @@ class Plugin final : public trt::IPluginV3,
     });
   }
 
-  int32_t getOutputShapes(const trt::DimsExprs* inputs, int32_t input_count, const trt::DimsExprs*, int32_t,
-                          trt::DimsExprs* outputs, int32_t output_count, trt::IExprBuilder& builder) noexcept override {
+  int32_t getOutputShapes(const trt::DimsExprs* inputs, int32_t input_count, const trt::DimsExprs*,
+                          int32_t, trt::DimsExprs* outputs, int32_t output_count,
+                          trt::IExprBuilder& builder) noexcept override {
     return guarded(node_->name, [&] {
       op_.check_counts(input_count, output_count);
       for (int i = 0; i < output_count; ++i) {
@@ -129,16 +138,18 @@ class Plugin final : public trt::IPluginV3,
     });
   }
 
-  bool supportsFormatCombination(int32_t position, const trt::DynamicPluginTensorDesc* tensors, int32_t input_count,
-                                 int32_t output_count) noexcept override {
+  bool supportsFormatCombination(int32_t position, const trt::DynamicPluginTensorDesc* tensors,
+                                 int32_t input_count, int32_t output_count) noexcept override {
     if (guarded(node_->name, [&] { op_.check_counts(input_count, output_count); })) return false;
-    const DType wanted = position < input_count ? op_.inputs()[position].type : op_.outputs()[position - input_count].type;
+    const DType wanted = position < input_count ? op_.inputs()[position].type
+                                                : op_.outputs()[position - input_count].type;
     const trt::PluginTensorDesc& tensor = tensors[position].desc;
     return tensor.format == trt::TensorFormat::kLINEAR && tensor.type == to_tensorrt(wanted);
   }
 
   // Shapes may still be open here. They are checked as they become known.
-  int32_t configurePlugin(const trt::DynamicPluginTensorDesc*, int32_t input_count, const trt::DynamicPluginTensorDesc*,
+  int32_t configurePlugin(const trt::DynamicPluginTensorDesc*, int32_t input_count,
+                          const trt::DynamicPluginTensorDesc*,
                           int32_t output_count) noexcept override {
     return guarded(node_->name, [&] { op_.check_counts(input_count, output_count); });
   }
@@ -151,22 +162,23 @@ class Plugin final : public trt::IPluginV3,
     return op_.cuda_workspace({largest, op_.inputs().size()});
   }
 
-  int32_t onShapeChange(const trt::PluginTensorDesc* inputs, int32_t input_count, const trt::PluginTensorDesc*,
-                        int32_t output_count) noexcept override {
+  int32_t onShapeChange(const trt::PluginTensorDesc* inputs, int32_t input_count,
+                        const trt::PluginTensorDesc*, int32_t output_count) noexcept override {
     return guarded(node_->name, [&] {
       op_.check_counts(input_count, output_count);
       Call(op_, inputs, nullptr);
     });
   }
 
-  int32_t enqueue(const trt::PluginTensorDesc* input_descriptions, const trt::PluginTensorDesc* output_descriptions,
-                  const void* const* inputs, void* const* outputs, void* workspace, cudaStream_t stream) noexcept override {
+  int32_t enqueue(const trt::PluginTensorDesc* input_descriptions,
+                  const trt::PluginTensorDesc* output_descriptions, const void* const* inputs,
+                  void* const* outputs, void* workspace, cudaStream_t stream) noexcept override {
     return guarded(node_->name, [&] {
       Call call(op_, input_descriptions, inputs);
       for (size_t i = 0; i < call.outputs.size(); ++i) {
         const Tensor given = view(output_descriptions[i].type, output_descriptions[i].dims);
-        require(given.type == call.outputs[i].type && given.size() == call.outputs[i].size(), "output ", i,
-                " has the wrong type or size");
+        require(given.type == call.outputs[i].type && given.size() == call.outputs[i].size(),
+                "output ", i, " has the wrong type or size");
         call.outputs[i].data = outputs[i];
       }
       op_.run(call.inputs, call.outputs, CudaLaunch{stream, workspace});
@@ -176,7 +188,8 @@ class Plugin final : public trt::IPluginV3,
  private:
   struct Call {
     Call(const Operator& op, const trt::PluginTensorDesc* descriptions, const void* const* data)
-        : inputs(storage, op.inputs().size()), outputs(storage + inputs.size(), op.outputs().size()) {
+        : inputs(storage, op.inputs().size()),
+          outputs(storage + inputs.size(), op.outputs().size()) {
       for (size_t i = 0; i < inputs.size(); ++i) {
         inputs[i] = view(descriptions[i].type, descriptions[i].dims, data ? data[i] : nullptr);
       }
@@ -187,13 +200,16 @@ class Plugin final : public trt::IPluginV3,
     std::span<Tensor> inputs, outputs;
   };
 
-  static const trt::IDimensionExpr* expression(const Extent& extent, const trt::DimsExprs* inputs, trt::IExprBuilder& builder) {
+  static const trt::IDimensionExpr* expression(const Extent& extent, const trt::DimsExprs* inputs,
+                                               trt::IExprBuilder& builder) {
     if (extent.input < 0) return builder.constant(extent.add);
     require(extent.axis < inputs[extent.input].nbDims, "input ", extent.input, " has too few axes");
     const trt::IDimensionExpr* size = inputs[extent.input].d[extent.axis];
-    if (extent.add != 0) size = builder.operation(trt::DimensionOperation::kSUM, *size, *builder.constant(extent.add));
+    if (extent.add != 0)
+      size = builder.operation(trt::DimensionOperation::kSUM, *size, *builder.constant(extent.add));
     if (extent.divide == 1) return size;
-    return builder.operation(trt::DimensionOperation::kFLOOR_DIV, *size, *builder.constant(extent.divide));
+    return builder.operation(trt::DimensionOperation::kFLOOR_DIV, *size,
+                             *builder.constant(extent.divide));
   }
 
   std::shared_ptr<const Node> node_;
@@ -204,14 +220,16 @@ class Creator final : public trt::IPluginCreatorV3One {
  public:
   explicit Creator(const OperatorEntry& entry) : entry_(entry) {
     for (const auto [name, kind] : entry.attributes) {
-      const auto type = kind == AttributeKind::kFloat ? trt::PluginFieldType::kFLOAT32 : trt::PluginFieldType::kINT32;
+      const auto type = kind == AttributeKind::kFloat ? trt::PluginFieldType::kFLOAT32
+                                                      : trt::PluginFieldType::kINT32;
       fields_.emplace_back(name, nullptr, type, kind == AttributeKind::kInts ? 0 : 1);
     }
     names_.nbFields = int32_t(fields_.size());
     names_.fields = fields_.data();
   }
 
-  trt::IPluginV3* createPlugin(const char*, const trt::PluginFieldCollection* fields, trt::TensorRTPhase) noexcept override {
+  trt::IPluginV3* createPlugin(const char*, const trt::PluginFieldCollection* fields,
+                               trt::TensorRTPhase) noexcept override {
     Plugin* plugin = nullptr;
     guarded(entry_.name, [&] { plugin = new Plugin(std::make_shared<Node>(entry_, fields)); });
     return plugin;
@@ -231,8 +249,8 @@ class Creator final : public trt::IPluginCreatorV3One {
 }  // namespace
 }  // namespace edge3d
 
-
-extern "C" __attribute__((visibility("default"))) nvinfer1::IPluginCreatorInterface* const* getCreators(int32_t& count) {
+extern "C" __attribute__((visibility("default"))) nvinfer1::IPluginCreatorInterface* const*
+getCreators(int32_t& count) {
   // Never freed: the registry may outlive this library's static objects.
   static const auto& creators = *[] {
     auto* list = new std::vector<nvinfer1::IPluginCreatorInterface*>;
@@ -245,4 +263,3 @@ extern "C" __attribute__((visibility("default"))) nvinfer1::IPluginCreatorInterf
 
 // Loading fails without this. It stays empty because ILoggerFinder's vtable changed in 11.0.
 extern "C" __attribute__((visibility("default"))) void setLoggerFinder(nvinfer1::ILoggerFinder*) {}
-

@@ -5,10 +5,12 @@ namespace edge3d {
 namespace {
 
 // Appends the ids of up to 64 points that lie in the ball.
-EDGE3D_INLINE int take_within(const PointView points, int begin, int end, const Point query, float squared_radius, int32_t* ids, int found) {
+EDGE3D_INLINE int take_within(const PointView points, int begin, int end, const Point query,
+                              float squared_radius, int32_t* ids, int found) {
   uint64_t within = 0;
   for (int i = begin; i < end; i += kLanes) {
-    within |= uint64_t{to_bits(squared_distance(points.vector(i), query) <= squared_radius)} << (i - begin);
+    within |= uint64_t{to_bits(squared_distance(points.vector(i), query) <= squared_radius)}
+              << (i - begin);
   }
   for (; within; within &= within - 1) ids[found++] = points.ids[begin + std::countr_zero(within)];
   return found;
@@ -24,11 +26,13 @@ void answer(const BallQueryProblem& problem, const SearchedCloud& cloud, int64_t
   int found = 0;
   if (!cloud.tree()) {
     for (int i = 0; i < cloud.present() && found < k; i += 64) {
-      found = take_within(cloud.in_order(), i, lesser(i + 64, cloud.present()), query, squared_radius, ids, found);
+      found = take_within(cloud.in_order(), i, lesser(i + 64, cloud.present()), query,
+                          squared_radius, ids, found);
     }
   } else if (is_present(query)) {
     cloud.tree()->for_each_leaf_within(query, bits_of(squared_radius), [&](PointTree::Leaf leaf) {
-      found = take_within(cloud.tree()->points(), leaf.begin, leaf.end(), query, squared_radius, ids, found);
+      found = take_within(cloud.tree()->points(), leaf.begin, leaf.end(), query, squared_radius,
+                          ids, found);
       return true;
     });
     if (found > k) std::nth_element(ids, ids + k, ids + found);
@@ -46,7 +50,8 @@ void answer(const BallQueryProblem& problem, const SearchedCloud& cloud, int64_t
 
 template <>
 void ball_query_cpu<kIsa>(const BallQueryProblem& problem, const Threads& threads) {
-  for_each_query(problem, threads, [&](const SearchedCloud& cloud, int64_t row) { answer(problem, cloud, row); });
+  for_each_query(problem, threads,
+                 [&](const SearchedCloud& cloud, int64_t row) { answer(problem, cloud, row); });
 }
 
 }  // namespace edge3d

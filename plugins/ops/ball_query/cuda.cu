@@ -13,7 +13,8 @@ __global__ void search_balls(const BallQueryProblem problem) {
 
   int found = 0, first = 0;
   int32_t least = INT32_MAX, nearest = 0;
-  for (int start = 0; is_present(query) && start < problem.count && found < problem.k; start += kWarp) {
+  for (int start = 0; is_present(query) && start < problem.count && found < problem.k;
+       start += kWarp) {
     const int i = start + lane_index();
     const bool present = i < problem.count && is_present(points[i]);
     const int32_t distance = present ? bits_of(squared_distance(points[i], query)) : INT32_MAX;
@@ -31,7 +32,8 @@ __global__ void search_balls(const BallQueryProblem problem) {
 }  // namespace
 
 void ball_query_cuda(const BallQueryProblem& problem, const CudaLaunch& launch) {
-  launch_kernel(search_balls, grid_of_warps(int64_t(problem.batch) * problem.query_count), launch, problem);
+  launch_kernel(search_balls, grid_of_warps(int64_t(problem.batch) * problem.query_count), launch,
+                problem);
 }
 
 }  // namespace edge3d

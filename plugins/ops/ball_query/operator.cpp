@@ -6,7 +6,8 @@ namespace {
 class BallQuery : public Operator {
  public:
   explicit BallQuery(const Attributes& attributes)
-      : k_(attributes.integer("k", 1, kMaxNeighbours)), radius_(attributes.real("radius", 0, 1e18f)) {
+      : k_(attributes.integer("k", 1, kMaxNeighbours)),
+        radius_(attributes.real("radius", 0, 1e18f)) {
     inputs_ = {cloud_input("points"), {"queries", DType::kFloat, {kAny, kAny, 3}}};
     outputs_ = {{DType::kInt64, {Extent::of(0, 0), Extent::of(1, 1), k_}}};
   }
@@ -30,7 +31,8 @@ class BallQuery : public Operator {
   float radius_;
 };
 
-const Registration<BallQuery> kBallQuery("BallQuery", {{"radius", AttributeKind::kFloat}, {"k", AttributeKind::kInt}});
+const Registration<BallQuery> kBallQuery("BallQuery", {{"radius", AttributeKind::kFloat},
+                                                       {"k", AttributeKind::kInt}});
 
 }  // namespace
 }  // namespace edge3d

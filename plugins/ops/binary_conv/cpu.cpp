@@ -83,16 +83,18 @@ class SlabTask {
   void for_each_sum(int block, const Emit emit) const {
     const int products = problem_.taps() * problem_.channels;
     const auto with_correction = [&](auto correct) {
-      for_each_window(operands_, windows_, window_count_, [=](const Window& window, BlockInts sums) {
-        EDGE3D_UNROLL
-        for (Ints& vector : sums.vectors) vector = products - 2 * vector;
-        correct(window, sums);
-        emit(window, sums);
-      });
+      for_each_window(operands_, windows_, window_count_,
+                      [=](const Window& window, BlockInts sums) {
+                        EDGE3D_UNROLL
+                        for (Ints& vector : sums.vectors) vector = products - 2 * vector;
+                        correct(window, sums);
+                        emit(window, sums);
+                      });
     };
     if (!needs_correction()) return with_correction([](const Window&, BlockInts&) {});
     const PaddingCorrection padding(problem_, slab_, block);
-    with_correction([padding](const Window& window, BlockInts& sums) { padding.apply(window, sums); });
+    with_correction(
+        [padding](const Window& window, BlockInts& sums) { padding.apply(window, sums); });
   }
 
   // A sum reaches its threshold with fewer mismatches than this.
@@ -115,9 +117,11 @@ class SlabTask {
       });
     } else {
       const BlockInts limits = mismatch_limits(thresholds);
-      for_each_window(operands_, windows_, window_count_, [=](const Window& window, const BlockInts& mismatches) {
-        results[window.result] = to_word([&](int c) { return limits.at(c) > mismatches.at(c); });
-      });
+      for_each_window(operands_, windows_, window_count_,
+                      [=](const Window& window, const BlockInts& mismatches) {
+                        results[window.result] =
+                            to_word([&](int c) { return limits.at(c) > mismatches.at(c); });
+                      });
     }
     if (repeats_) repeats_->fill(results);
     pool_and_write(block, results, results + result_words);
@@ -143,7 +147,8 @@ class SlabTask {
             store(bits + at, (load(row + at) ^ flips) & mask);
           }
         } else {
-          for (int x = 0; x < w.outs; ++x) bits[x * blocks] = (row[x * w.pool_stride] ^ flips) & mask;
+          for (int x = 0; x < w.outs; ++x)
+            bits[x * blocks] = (row[x * w.pool_stride] ^ flips) & mask;
         }
       }
     }
@@ -187,7 +192,8 @@ class SlabTask {
     const int channels = lesser<int>(kBlock, all - block * kBlock), width = slab_.w.outs;
     if (problem_.channels_last) {
       for (int x = 0; x < width; ++x) {
-        std::copy_n(row + x * kBlock, channels, problem_.values + (first + x) * all + block * kBlock);
+        std::copy_n(row + x * kBlock, channels,
+                    problem_.values + (first + x) * all + block * kBlock);
       }
       return;
     }
@@ -219,7 +225,8 @@ void binary_conv_cpu<kIsa>(const BinaryConvProblem& problem, const Threads& thre
   const ConvAxis* axes = problem.axes;
   const int cut = axes[0].out > 1 ? 0 : axes[1].out > 1 ? 1 : 2, length = axes[cut].out;
   const double windows = double(problem.outputs()) * problem.pool_volume();
-  const double nanoseconds = windows * (problem.depth() + 4) * problem.blocks() * kNanosecondsPerWord;
+  const double nanoseconds =
+      windows * (problem.depth() + 4) * problem.blocks() * kNanosecondsPerWord;
   const double wanted = greater(nanoseconds / Threads::kTaskNanoseconds, windows / kMaxSlabWindows);
   const int thickness = ceil_div(length, int(clamped(wanted, 1.0, double(length))));
   const int slabs = ceil_div(length, thickness);

@@ -15,7 +15,8 @@ void convolve(const BinaryConvProblem& problem, const CudaLaunch& launch) {
 
   if (use_large_variant(mma_warps >= schedulers) && problem.depth() <= kMaxMmaDepth &&
       has_binary_mma(convolve_by_mma<Kind>)) {
-    const Grid grid{ceil_div(mma_warps, kMmaWarps), kMmaWarps * kWarp, problem.depth() * sizeof(Tap)};
+    const Grid grid{ceil_div(mma_warps, kMmaWarps), kMmaWarps * kWarp,
+                    problem.depth() * sizeof(Tap)};
     return launch_kernel(convolve_by_mma<Kind>, grid, launch, problem);
   }
   const int threads = kPopcountWarps * kWarp;
@@ -23,7 +24,8 @@ void convolve(const BinaryConvProblem& problem, const CudaLaunch& launch) {
   if (is_divisible && words < 4 * schedulers) {
     return launch_kernel(convolve_by_popcount<Kind, true>, {words, threads}, launch, problem);
   }
-  launch_kernel(convolve_by_popcount<Kind, false>, {ceil_div(words, kPopcountWarps), threads}, launch, problem);
+  launch_kernel(convolve_by_popcount<Kind, false>, {ceil_div(words, kPopcountWarps), threads},
+                launch, problem);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace edge3d {
 namespace {
 
 constexpr int kMaxChannels = 1 << 24;
-constexpr int kMaxWindow = 1 << 10;     // A kernel, stride, dilation, padding or pool.
+constexpr int kMaxWindow = 1 << 10;       // A kernel, stride, dilation, padding or pool.
 constexpr double kMaxProducts = 1 << 24;  // Larger sums are not exact in float32.
 constexpr double kMaxPaddedWords = 1 << 29;
 
@@ -102,8 +102,8 @@ class PackedConv : public PackedLayer {
       input_shape.push_back(kAny);
       shape.push_back(Extent::of(0, 1 + i, step - smallest_[i], step));
     }
-    require(output == Output::kBits || std::ranges::count(pools, 1) +
-                                               std::ranges::count(pool_strides, 1) == 2 * rank_,
+    require(output == Output::kBits ||
+                std::ranges::count(pools, 1) + std::ranges::count(pool_strides, 1) == 2 * rank_,
             "only bits can be pooled");
     if (grid_width_) {
       unfold_grid();
@@ -204,8 +204,8 @@ class PackedLinear : public PackedLayer {
 using enum AttributeKind;
 
 const std::vector<AttributeSpec> kConvAttributes{
-    {"channels", kInt},    {"out_channels", kInt},  {"kernel_shape", kInts}, {"strides", kInts},
-    {"dilations", kInts},  {"pads", kInts},         {"pad_value", kInt},     {"grid_width", kInt},
+    {"channels", kInt},    {"out_channels", kInt}, {"kernel_shape", kInts}, {"strides", kInts},
+    {"dilations", kInts},  {"pads", kInts},        {"pad_value", kInt},     {"grid_width", kInt},
     {"pool_shape", kInts}, {"pool_strides", kInts}};
 const Registration<PackedConv, Output::kBits> kConv("PackedConv", kConvAttributes);
 const Registration<PackedConv, Output::kValues> kConvFloat("PackedConvFloat", kConvAttributes);

@@ -26,10 +26,12 @@ EDGE3D_INLINE void for_each_channel(int channels, const Visit& visit) {
 }
 
 template <bool Activate>
-void multiply(const EdgeLayer layer, float slope, const float* __restrict input, int rows, float* __restrict output) {
+void multiply(const EdgeLayer layer, float slope, const float* __restrict input, int rows,
+              float* __restrict output) {
   for (int column = 0; column < layer.out_channels; column += kColumns) {
     const auto weights_at = [&](int c, int v) {
-      return layer.weights + ((column + v * kLanes) / kPanel * layer.channels + c) * kPanel + v * kLanes % kPanel;
+      return layer.weights + ((column + v * kLanes) / kPanel * layer.channels + c) * kPanel +
+             v * kLanes % kPanel;
     };
     for (int first = 0; first < rows; first += kRows) {
       Floats sums[kRows][kColumnVectors];
@@ -47,14 +49,16 @@ void multiply(const EdgeLayer layer, float slope, const float* __restrict input,
         for (int r = 0; r < kRows; ++r) {
           const Floats value = splat(values[r * kPitch + c]);
           EDGE3D_UNROLL
-          for (int v = 0; v < kColumnVectors; ++v) sums[r][v] = multiply_add(value, load(weights[v] + c * kPanel), sums[r][v]);
+          for (int v = 0; v < kColumnVectors; ++v)
+            sums[r][v] = multiply_add(value, load(weights[v] + c * kPanel), sums[r][v]);
         }
       }
       EDGE3D_UNROLL
       for (int r = 0; r < kRows; ++r) {
         EDGE3D_UNROLL
         for (int v = 0; v < kColumnVectors; ++v) {
-          store(output + (first + r) * kPitch + column + v * kLanes, Activate ? activated(sums[r][v], slope) : sums[r][v]);
+          store(output + (first + r) * kPitch + column + v * kLanes,
+                Activate ? activated(sums[r][v], slope) : sums[r][v]);
         }
       }
     }
@@ -68,7 +72,8 @@ struct EdgeRun {
 };
 
 void write_edges(const EdgeConvProblem& problem, const EdgeRun& run, float* values) {
-  const float *centre = problem.centre(run.row), *cloud = problem.cloud(run.row), slope = problem.slope;
+  const float *centre = problem.centre(run.row), *cloud = problem.cloud(run.row),
+              slope = problem.slope;
   for (int n = 0; n < run.count; ++n, values += kPitch) {
     const float* neighbour = cloud + problem.neighbour_offset(run.row, run.first + n);
     for_each_channel(problem.channels, [=]<class T>(int c, T) {
@@ -111,9 +116,12 @@ void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
     }
     std::fill(values + edges * kPitch, values + round_up(edges, kRows) * kPitch, 0.0f);
     for (int i = 0; i < problem.layer_count; ++i, std::swap(values, next)) {
-      (i + 1 < problem.layer_count ? multiply<true> : multiply<false>)(problem.layers[i], problem.slope, values, edges, next);
+      (i + 1 < problem.layer_count ? multiply<true> : multiply<false>)(problem.layers[i],
+                                                                       problem.slope, values, edges,
+                                                                       next);
     }
-    for (int i = 0; i < run_count; values += runs[i++].count * kPitch) pool_edges(problem, runs[i], values);
+    for (int i = 0; i < run_count; values += runs[i++].count * kPitch)
+      pool_edges(problem, runs[i], values);
   }
 }
 
@@ -152,7 +160,8 @@ void pack_row(const PackEdgesProblem& problem, int64_t row) {
   }
   for (int n = 0; first < channels && n < k; ++n) {
     Word word = 0;
-    for (int c = first; c < channels; ++c) word |= Word{cloud[offsets[n] + c] >= -centre[c]} << (c - first);
+    for (int c = first; c < channels; ++c)
+      word |= Word{cloud[offsets[n] + c] >= -centre[c]} << (c - first);
     bits[n * words] = word;
   }
 }
@@ -162,19 +171,23 @@ void pack_row(const PackEdgesProblem& problem, int64_t row) {
 template <>
 void edge_conv_cpu<kIsa>(const EdgeConvProblem& problem, const Threads& threads) {
   if (problem.layer_count == 0) {
-    return threads.for_each(problem.rows(), 0.05 * problem.k * problem.channels, [&](int64_t row) { pool_neighbours(problem, row); });
+    return threads.for_each(problem.rows(), 0.05 * problem.k * problem.channels,
+                            [&](int64_t row) { pool_neighbours(problem, row); });
   }
   double products = 0;
-  for (int i = 0; i < problem.layer_count; ++i) products += problem.layers[i].channels * problem.layers[i].out_channels;
+  for (int i = 0; i < problem.layer_count; ++i)
+    products += problem.layers[i].channels * problem.layers[i].out_channels;
   // This many centres fill whole chunks, whatever k is.
-  threads.for_each(ceil_div(problem.rows(), kChunk), 0.015 * products * problem.k * kChunk, [&](int64_t group) {
-    convolve_rows(problem, group * kChunk, lesser((group + 1) * kChunk, problem.rows()));
-  });
+  threads.for_each(
+      ceil_div(problem.rows(), kChunk), 0.015 * products * problem.k * kChunk, [&](int64_t group) {
+        convolve_rows(problem, group * kChunk, lesser((group + 1) * kChunk, problem.rows()));
+      });
 }
 
 template <>
 void pack_edges_cpu<kIsa>(const PackEdgesProblem& problem, const Threads& threads) {
-  threads.for_each(problem.rows(), 0.08 * problem.k * problem.channels, [&](int64_t row) { pack_row(problem, row); });
+  threads.for_each(problem.rows(), 0.08 * problem.k * problem.channels,
+                   [&](int64_t row) { pack_row(problem, row); });
 }
 
 }  // namespace edge3d

@@ -26,7 +26,9 @@ __global__ void __launch_bounds__(kMaxEdgeWidth) convolve_edges(const EdgeConvPr
       const float centre = problem.centre(row)[channel];
 #pragma unroll
       for (int n = 0; n < kChunk; ++n) {
-        mine.edges[n] = cloud[problem.neighbour_offset(row, lesser(first + n, problem.k - 1)) + channel] + centre;
+        mine.edges[n] =
+            cloud[problem.neighbour_offset(row, lesser(first + n, problem.k - 1)) + channel] +
+            centre;
       }
     }
 #pragma unroll
@@ -39,7 +41,8 @@ __global__ void __launch_bounds__(kMaxEdgeWidth) convolve_edges(const EdgeConvPr
       shared[channel] = mine;
       __syncthreads();
       if (channel >= layer.out_channels) continue;
-      const float* weights = layer.weights + channel / kPanel * layer.channels * kPanel + channel % kPanel;
+      const float* weights =
+          layer.weights + channel / kPanel * layer.channels * kPanel + channel % kPanel;
 #pragma unroll
       for (float& value : mine.edges) value = layer.bias[channel];
 #pragma unroll 4
@@ -47,13 +50,15 @@ __global__ void __launch_bounds__(kMaxEdgeWidth) convolve_edges(const EdgeConvPr
         const float weight = weights[c * kPanel];
         const ChunkValues input = shared[c];
 #pragma unroll
-        for (int n = 0; n < kChunk; ++n) mine.edges[n] = fmaf(input.edges[n], weight, mine.edges[n]);
+        for (int n = 0; n < kChunk; ++n)
+          mine.edges[n] = fmaf(input.edges[n], weight, mine.edges[n]);
       }
     }
 #pragma unroll
     for (const float value : mine.edges) most = greater(most, value);
   }
-  if (channel < problem.out_channels) problem.output[row * problem.out_channels + channel] = activated(most, problem.slope);
+  if (channel < problem.out_channels)
+    problem.output[row * problem.out_channels + channel] = activated(most, problem.slope);
 }
 
 // A thread for each channel of each centre.
@@ -86,15 +91,19 @@ __global__ void pack_edges(const PackEdgesProblem problem) {
 
 void edge_conv_cuda(const EdgeConvProblem& problem, const CudaLaunch& launch) {
   if (problem.layer_count == 0) {
-    return launch_kernel(pool_neighbours, grid_of_threads(problem.rows() * problem.channels), launch, problem);
+    return launch_kernel(pool_neighbours, grid_of_threads(problem.rows() * problem.channels),
+                         launch, problem);
   }
   int threads = round_up(problem.channels, kWarp);
-  for (int i = 0; i < problem.layer_count; ++i) threads = greater(threads, problem.layers[i].padded());
-  launch_kernel(convolve_edges, {problem.rows(), threads, threads * sizeof(ChunkValues)}, launch, problem);
+  for (int i = 0; i < problem.layer_count; ++i)
+    threads = greater(threads, problem.layers[i].padded());
+  launch_kernel(convolve_edges, {problem.rows(), threads, threads * sizeof(ChunkValues)}, launch,
+                problem);
 }
 
 void pack_edges_cuda(const PackEdgesProblem& problem, const CudaLaunch& launch) {
-  launch_kernel(pack_edges, grid_of_warps(problem.rows() * words_for(problem.channels)), launch, problem);
+  launch_kernel(pack_edges, grid_of_warps(problem.rows() * words_for(problem.channels)), launch,
+                problem);
 }
 
 }  // namespace edge3d

@@ -9,7 +9,7 @@ namespace edge3d {
 
 struct Edges {
   int batch;
-  int count;    // Points that can be neighbours.
+  int count;  // Points that can be neighbours.
   int centres;
   int k;
   int channels;
@@ -20,13 +20,18 @@ struct Edges {
   // `row` counts centres through the whole batch.
   EDGE3D_SHARED int64_t rows() const { return int64_t(batch) * centres; }
   EDGE3D_SHARED const float* centre(int64_t row) const { return centre_terms + row * channels; }
-  EDGE3D_SHARED const float* cloud(int64_t row) const { return neighbour_terms + row / centres * count * channels; }
-  EDGE3D_SHARED int neighbour_offset(int64_t row, int n) const { return safe_index(indices[row * k + n], count) * channels; }
+  EDGE3D_SHARED const float* cloud(int64_t row) const {
+    return neighbour_terms + row / centres * count * channels;
+  }
+  EDGE3D_SHARED int neighbour_offset(int64_t row, int n) const {
+    return safe_index(indices[row * k + n], count) * channels;
+  }
 };
 
 constexpr int kMaxEdgeLayers = 3;
-constexpr int kMaxEdgeWidth = 256;  // With any layer. Wider products are for the back end's library.
-constexpr int kPanel = 16;          // Output channels that are adjacent in the weights.
+constexpr int kMaxEdgeWidth =
+    256;                    // With any layer. Wider products are for the back end's library.
+constexpr int kPanel = 16;  // Output channels that are adjacent in the weights.
 constexpr int kPanelPair = 2 * kPanel;
 
 struct EdgeLayer {

@@ -6,7 +6,8 @@ namespace {
 
 class EdgeOperator : public Operator {
  protected:
-  explicit EdgeOperator(const Attributes& attributes) : channels_(attributes.integer("channels", 1, 1 << 16)) {
+  explicit EdgeOperator(const Attributes& attributes)
+      : channels_(attributes.integer("channels", 1, 1 << 16)) {
     inputs_ = {cloud_input("neighbour terms", channels_),
                {"centre terms", DType::kFloat, {kAny, kAny, channels_}},
                {"indices", DType::kInt64, {kAny, kAny, kAny}}};
@@ -14,8 +15,8 @@ class EdgeOperator : public Operator {
 
   Edges edges(Tensors inputs) const {
     const int64_t* shape = inputs[2].shape;
-    return {int(shape[0]), int(inputs[0].shape[1]), int(shape[1]), int(shape[2]), channels_,
-            inputs[0].as<float>(), inputs[1].as<float>(), inputs[2].as<int64_t>()};
+    return {int(shape[0]), int(inputs[0].shape[1]), int(shape[1]),         int(shape[2]),
+            channels_,     inputs[0].as<float>(),   inputs[1].as<float>(), inputs[2].as<int64_t>()};
   }
 
   int channels_;
@@ -38,7 +39,8 @@ class FusedEdgeConv : public EdgeOperator {
     fixed_.out_channels = channels_;
     for (const int width : widths) {
       const EdgeLayer layer{fixed_.out_channels, width, nullptr, nullptr};
-      inputs_.push_back({"weights", DType::kFloat, {layer.padded() / kPanel, layer.channels, kPanel}});
+      inputs_.push_back(
+          {"weights", DType::kFloat, {layer.padded() / kPanel, layer.channels, kPanel}});
       inputs_.push_back({"bias", DType::kFloat, {layer.padded()}});
       fixed_.layers[fixed_.layer_count++] = layer;
       fixed_.out_channels = width;
@@ -72,7 +74,8 @@ class FusedEdgeConv : public EdgeOperator {
 class PackEdges : public EdgeOperator {
  public:
   explicit PackEdges(const Attributes& attributes) : EdgeOperator(attributes) {
-    outputs_ = {{DType::kInt32, {Extent::of(2, 0), Extent::of(2, 1), Extent::of(2, 2), words_for(channels_)}}};
+    outputs_ = {{DType::kInt32,
+                 {Extent::of(2, 0), Extent::of(2, 1), Extent::of(2, 2), words_for(channels_)}}};
   }
 
  private:
@@ -84,11 +87,15 @@ class PackEdges : public EdgeOperator {
     if constexpr (kWithCuda) pack_edges_cuda(problem(inputs, outputs), launch);
   }
 
-  PackEdgesProblem problem(Tensors inputs, Tensors outputs) const { return {edges(inputs), outputs[0].as<Word>()}; }
+  PackEdgesProblem problem(Tensors inputs, Tensors outputs) const {
+    return {edges(inputs), outputs[0].as<Word>()};
+  }
 };
 
 using enum AttributeKind;
-const Registration<FusedEdgeConv> kFused("FusedEdgeConv", {{"channels", kInt}, {"widths", kInts}, {"slope", kFloat}});
+const Registration<FusedEdgeConv> kFused("FusedEdgeConv", {{"channels", kInt},
+                                                           {"widths", kInts},
+                                                           {"slope", kFloat}});
 const Registration<PackEdges> kPackEdges("PackEdges", {{"channels", kInt}});
 
 }  // namespace

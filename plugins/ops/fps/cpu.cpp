@@ -11,15 +11,18 @@ constexpr int kMinSamplesForTree = 8 * kLanes;
 
 constexpr int kGroup = PointTree::kLeafSize;  // Points whose greatest gaps are kept together.
 
-EDGE3D_INLINE Ints shrink_gaps(const PointView& points, int32_t* gaps, int first, const Point& taken) {
-  const Ints shrunk = lesser(load(gaps + first), (Ints)squared_distance(points.vector(first), taken));
+EDGE3D_INLINE Ints shrink_gaps(const PointView& points, int32_t* gaps, int first,
+                               const Point& taken) {
+  const Ints shrunk =
+      lesser(load(gaps + first), (Ints)squared_distance(points.vector(first), taken));
   store(gaps + first, shrunk);
   return shrunk;
 }
 
 void start_gaps(const PointView& points, int end, int32_t* gaps) {
   for (int i = 0; i < end; i += kLanes) {
-    store(gaps + i, load(points.ids + i) == PointColumns::kFiller ? splat(kSpentGap) : splat(kInfinityBits));
+    store(gaps + i,
+          load(points.ids + i) == PointColumns::kFiller ? splat(kSpentGap) : splat(kInfinityBits));
   }
 }
 
@@ -56,7 +59,8 @@ void sample_by_brute_force(PointColumns& cloud, int count, int samples, int32_t*
     for (int group = 0; group < groups; ++group) {
       Ints most = shrink_gaps(points, gaps, group * kGroup, taken);
       EDGE3D_UNROLL
-      for (int i = kLanes; i < kGroup; i += kLanes) most = greater(most, shrink_gaps(points, gaps, group * kGroup + i, taken));
+      for (int i = kLanes; i < kGroup; i += kLanes)
+        most = greater(most, shrink_gaps(points, gaps, group * kGroup + i, taken));
       greatest[group] = most;
       overall = greater(overall, most);
     }
@@ -119,7 +123,8 @@ class TreeSampler {
       const int c = std::countr_zero(tied), child = index * kFanOut + c;
       int place = widest.places[c];
       if (!(widest.known_places >> c & 1)) {
-        place = level ? find_in_family(level - 1, child, gap) : find_in_leaf(tree_.leaves()[child], gap);
+        place = level ? find_in_family(level - 1, child, gap)
+                      : find_in_leaf(tree_.leaves()[child], gap);
         widest.places[c] = place;
         widest.known_places |= Word{1} << c;
       }
@@ -129,7 +134,8 @@ class TreeSampler {
   }
 
   EDGE3D_INLINE int find_in_leaf(const PointTree::Leaf leaf, int32_t gap) const {
-    uint64_t tied = matches_in_group(gaps_ + leaf.begin, gap) & ~uint64_t{0} >> (kGroup - leaf.count);
+    uint64_t tied =
+        matches_in_group(gaps_ + leaf.begin, gap) & ~uint64_t{0} >> (kGroup - leaf.count);
     int best = leaf.begin + std::countr_zero(tied);
     while (tied &= tied - 1) {
       const int place = leaf.begin + std::countr_zero(tied);
@@ -152,7 +158,8 @@ class TreeSampler {
     int32_t result = greatest_lane(greatest);
     for (Word reached = ~passed_over; reached; reached &= reached - 1) {
       const int c = std::countr_zero(reached), child = index * kFanOut + c;
-      const int32_t gap = level ? update_family(level - 1, child, taken) : update_leaf(tree_.leaves()[child], taken);
+      const int32_t gap = level ? update_family(level - 1, child, taken)
+                                : update_leaf(tree_.leaves()[child], taken);
       widest.gaps[c] = gap;
       result = greater(result, gap);
     }
@@ -163,7 +170,8 @@ class TreeSampler {
     const PointView points = points_;
     int32_t* gaps = gaps_;
     Ints greatest = splat(kSpentGap);
-    for (int i = leaf.begin; i < leaf.end(); i += kLanes) greatest = greater(greatest, shrink_gaps(points, gaps, i, taken));
+    for (int i = leaf.begin; i < leaf.end(); i += kLanes)
+      greatest = greater(greatest, shrink_gaps(points, gaps, i, taken));
     return greatest_lane(greatest);
   }
 
@@ -186,13 +194,15 @@ void sample_cloud(const FpsProblem& problem, int64_t item) {
   thread_local PointColumns cloud;
   thread_local Scratch<int32_t> order_scratch;
   const Point* points = problem.points + item * problem.count;
-  const int present = cloud.assign(points, problem.count, kGroup), taken = lesser(present, problem.samples);
+  const int present = cloud.assign(points, problem.count, kGroup),
+            taken = lesser(present, problem.samples);
   const bool keeps_all = problem.kept && taken == present;
   int32_t* order = keeps_all ? cloud.ids : order_scratch.reserve(taken);
   if (taken && !keeps_all) find_order(cloud, present, taken, order);
 
   if (!problem.kept) {
-    for (int slot = 0; slot < problem.samples; ++slot) problem.write_sample(item, slot, order, taken);
+    for (int slot = 0; slot < problem.samples; ++slot)
+      problem.write_sample(item, slot, order, taken);
     return;
   }
   if (!keeps_all) std::sort(order, order + taken);

@@ -39,7 +39,8 @@ __device__ Choice block_choice(Choice mine, int turn) {
   mine = warp_choice(mine);
   if (lane_index() == 0) shared[warp_index()] = mine;
   __syncthreads();
-  return warp_choice(lane_index() < int(blockDim.x / kWarp) ? shared[lane_index()] : Choice::none());
+  return warp_choice(lane_index() < int(blockDim.x / kWarp) ? shared[lane_index()]
+                                                            : Choice::none());
 }
 
 constexpr size_t kChoiceBytes = 2 * kWarp * sizeof(Choice);
@@ -50,7 +51,8 @@ __device__ void write_outputs(const Job& job, int taken) {
   const int64_t item = blockIdx.x;
   const int32_t* order = job.order + item * problem.samples;
   if (!problem.kept) {
-    for (int slot = threadIdx.x; slot < problem.samples; slot += blockDim.x) problem.write_sample(item, slot, order, taken);
+    for (int slot = threadIdx.x; slot < problem.samples; slot += blockDim.x)
+      problem.write_sample(item, slot, order, taken);
     return;
   }
 
@@ -71,7 +73,8 @@ __device__ void write_outputs(const Job& job, int taken) {
     if (keep) kept[written + scan.before] = points[i];
     written += scan.total;
   }
-  for (int slot = written + threadIdx.x; slot < problem.samples; slot += blockDim.x) kept[slot] = {kNaN, kNaN, kNaN};
+  for (int slot = written + threadIdx.x; slot < problem.samples; slot += blockDim.x)
+    kept[slot] = {kNaN, kNaN, kNaN};
 }
 
 // A block for each cloud, with the points and their gaps in registers.
@@ -128,16 +131,19 @@ __global__ void __launch_bounds__(kMaxThreads) sample_across_blocks(const Job jo
       best = block_choice(best, 0);
       if (threadIdx.x == 0) choices[blockIdx.x] = best;
       sync_grid();
-      for (int block = lane_index(); block < int(gridDim.x); block += kWarp) best.consider(choices[block]);
+      for (int block = lane_index(); block < int(gridDim.x); block += kWarp)
+        best.consider(choices[block]);
       const Choice chosen = warp_choice(best);
-      if (first == 0) job.order[item * problem.samples + taken] = chosen.gap < 0 ? -1 : chosen.index;
+      if (first == 0)
+        job.order[item * problem.samples + taken] = chosen.gap < 0 ? -1 : chosen.index;
       if (chosen.gap < 0) break;
 
       const Point p = points[chosen.index];
       best = Choice::none();
       for (int i = first; i < problem.count; i += step) {
         if (gaps[i] < 0) continue;
-        gaps[i] = i == chosen.index ? kSpentGap : lesser(gaps[i], bits_of(squared_distance(points[i], p)));
+        gaps[i] = i == chosen.index ? kSpentGap
+                                    : lesser(gaps[i], bits_of(squared_distance(points[i], p)));
         best.consider({gaps[i], i});
       }
     }
@@ -168,10 +174,13 @@ void fps_cuda(const FpsProblem& problem, const CudaLaunch& launch) {
       // Few warps shorten the barrier, and few points for each thread shorten the update.
       const int per_thread = count <= 4 * kMaxThreads ? 4 : kMaxPerThread;
       const Grid grid{problem.batch, round_up(ceil_div(count, per_thread), kWarp), kChoiceBytes};
-      return launch_kernel(per_thread == 4 ? sample_in_registers<4> : sample_in_registers<kMaxPerThread>, grid, launch, job);
+      return launch_kernel(
+          per_thread == 4 ? sample_in_registers<4> : sample_in_registers<kMaxPerThread>, grid,
+          launch, job);
     }
     // One block always fits a multiprocessor, so all of these are resident together.
-    const int blocks = lesser(ceil_div(count, kMaxThreads), lesser(multiprocessor_count(), +kMaxBlocksPerCloud));
+    const int blocks =
+        lesser(ceil_div(count, kMaxThreads), lesser(multiprocessor_count(), +kMaxBlocksPerCloud));
     launch_kernel(sample_across_blocks, {blocks, kMaxThreads, kChoiceBytes}, launch, job, true);
   }
   launch_kernel(finish_sampling, {problem.batch, kMaxThreads}, launch, job);

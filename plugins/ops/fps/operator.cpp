@@ -12,11 +12,13 @@ class Sample : public Operator {
     inputs_ = {cloud_input("points")};
     const OutputSpec cloud{DType::kFloat, {Extent::of(0, 0), samples_, 3}};
     outputs_ = {cloud};
-    if (output == Output::kInOrderTaken) outputs_ = {{DType::kInt64, {Extent::of(0, 0), samples_}}, cloud, cloud};
+    if (output == Output::kInOrderTaken)
+      outputs_ = {{DType::kInt64, {Extent::of(0, 0), samples_}}, cloud, cloud};
   }
 
   size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
-    if constexpr (kWithCuda) return fps_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1], samples_);
+    if constexpr (kWithCuda)
+      return fps_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1], samples_);
     return 0;
   }
 

@@ -23,7 +23,9 @@ class Blend {
   EDGE3D_SHARED Blend(const InterpolateProblem& problem, int64_t row) {
     const int64_t first_point = row / problem.query_count * problem.count;
     for (int n = 0; n < 3; ++n) {
-      rows_[n] = problem.features + (first_point + safe_index(problem.indices[3 * row + n], problem.count)) * problem.channels;
+      rows_[n] = problem.features +
+                 (first_point + safe_index(problem.indices[3 * row + n], problem.count)) *
+                     problem.channels;
       weights_[n] = 1 / (problem.distances[3 * row + n] + 1e-8f);
     }
     // An absent query's distances are infinite, and it gets zeros.
@@ -32,7 +34,8 @@ class Blend {
   }
 
   EDGE3D_SHARED float operator()(int channel) const {
-    return rows_[0][channel] * weights_[0] + rows_[1][channel] * weights_[1] + rows_[2][channel] * weights_[2];
+    return rows_[0][channel] * weights_[0] + rows_[1][channel] * weights_[1] +
+           rows_[2][channel] * weights_[2];
   }
 
  private:

@@ -30,12 +30,13 @@ class FeatureCloud {
     thread_local Scratch<int32_t> scratch;
     int32_t* distances = scratch.reserve(size_t(kQueries) * size_ + NearestSelector::kSlack);
     const float* queries[kQueries];
-    for (int q = 0; q < kQueries; ++q) queries[q] = problem.queries + (first_row + lesser(q, rows - 1)) * width_;
+    for (int q = 0; q < kQueries; ++q)
+      queries[q] = problem.queries + (first_row + lesser(q, rows - 1)) * width_;
     for (int first = 0; first < size_; first += kPanel) measure(queries, first, distances + first);
     for (int q = 0; q < rows; ++q) {
       const int64_t out = (first_row + q) * problem.k;
-      selector.select(distances + q * size_, ids_, has_only_finite(queries[q]) ? size_ : 0, problem.k,
-                      problem.indices + out, problem.distances + out);
+      selector.select(distances + q * size_, ids_, has_only_finite(queries[q]) ? size_ : 0,
+                      problem.k, problem.indices + out, problem.distances + out);
     }
   }
 
@@ -61,7 +62,8 @@ class FeatureCloud {
       }
     }
     EDGE3D_UNROLL
-    for (int i = 0; i < 2 * kQueries; ++i) store(distances + i / 2 * size_ + i % 2 * kLanes, sums[i / 2][i % 2]);
+    for (int i = 0; i < 2 * kQueries; ++i)
+      store(distances + i / 2 * size_ + i % 2 * kLanes, sums[i / 2][i % 2]);
   }
 
   Scratch<float> panel_scratch_;
@@ -77,10 +79,12 @@ void search_features(const KnnProblem& problem, const Threads& threads) {
   for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
     thread_local FeatureCloud thread_cloud;
     FeatureCloud& cloud = thread_cloud;
-    cloud.assign(problem.points + item * problem.count * problem.width, problem.count, problem.width);
+    cloud.assign(problem.points + item * problem.count * problem.width, problem.count,
+                 problem.width);
     for_each(ceil_div(problem.query_count, kQueries), kQueries * nanoseconds, [&](int64_t group) {
       const int first = int(group) * kQueries;
-      cloud.nearest(problem, item * problem.query_count + first, lesser(kQueries, problem.query_count - first));
+      cloud.nearest(problem, item * problem.query_count + first,
+                    lesser(kQueries, problem.query_count - first));
     });
   });
 }
@@ -91,7 +95,8 @@ template <>
 void knn_cpu<kIsa>(const KnnProblem& problem, const Threads& threads) {
   if (problem.width != 3) return search_features(problem, threads);
   for_each_query(problem, threads, [&](const SearchedCloud& cloud, int64_t row) {
-    cloud.nearest(problem.query(row), problem.k, problem.indices + row * problem.k, problem.distances + row * problem.k);
+    cloud.nearest(problem.query(row), problem.k, problem.indices + row * problem.k,
+                  problem.distances + row * problem.k);
   });
 }
 

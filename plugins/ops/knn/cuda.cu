@@ -20,7 +20,8 @@ class WarpNearest {
 
   // Each lane offers a key, or kNoKey.
   __device__ void offer(Key key) {
-    for (Word lanes = __ballot_sync(kAllLanes, after_ < key && key < worst_); lanes; lanes &= lanes - 1) {
+    for (Word lanes = __ballot_sync(kAllLanes, after_ < key && key < worst_); lanes;
+         lanes &= lanes - 1) {
       const Key offered = __shfl_sync(kAllLanes, key, __ffs(lanes) - 1);
       const Key before = __shfl_up_sync(kAllLanes, mine_, 1);
       if (offered < mine_) mine_ = lane_index() > 0 && offered < before ? before : offered;
@@ -73,7 +74,8 @@ __global__ void search_features(const KnnProblem problem) {
   const int64_t row = warp_in_grid(), item = row / problem.query_count;
   if (item >= problem.batch) return;
   const int width = problem.width;
-  const float *query = problem.queries + row * width, *points = problem.points + item * problem.count * width;
+  const float *query = problem.queries + row * width,
+              *points = problem.points + item * problem.count * width;
   answer(problem, row, true, [&](WarpNearest& nearest) {
     for (int start = 0; start < problem.count; start += kWarp) {
       const int i = lesser(start + lane_index(), problem.count - 1);
@@ -140,7 +142,8 @@ __global__ void __launch_bounds__(kSortThreads) build_index(const IndexedJob job
   if (threadIdx.x == 0) job.present[item] = present;
   for (int chunk = warp_index(); chunk * kChunk < present; chunk += kSortThreads / kWarp) {
     Box box;
-    for (int i = chunk * kChunk + lane_index(); i < lesser((chunk + 1) * kChunk, present); i += kWarp) {
+    for (int i = chunk * kChunk + lane_index(); i < lesser((chunk + 1) * kChunk, present);
+         i += kWarp) {
       box.include({sorted[i].point, sorted[i].point});
     }
     box = warp_box(box);
@@ -158,17 +161,22 @@ __global__ void search_index(const IndexedJob job) {
   const Box* boxes = job.boxes + item * job.chunks();
   const int present = job.present[item], chunks = ceil_div(present, kChunk);
   const auto box_key = [&](int chunk, int index) {
-    return chunk < chunks ? key_of(squared_distance_to_box(boxes[chunk].low, boxes[chunk].high, query), index) : kNoKey;
+    return chunk < chunks
+               ? key_of(squared_distance_to_box(boxes[chunk].low, boxes[chunk].high, query), index)
+               : kNoKey;
   };
 
   answer(problem, row, chunks > 0 && is_present(query), [&](WarpNearest& nearest) {
     const auto offer_chunk = [&](int chunk) {
       for (int i = chunk * kChunk + lane_index(); i < (chunk + 1) * kChunk; i += kWarp) {
-        nearest.offer(i < present ? key_of(squared_distance(sorted[i].point, query), sorted[i].index) : kNoKey);
+        nearest.offer(i < present
+                          ? key_of(squared_distance(sorted[i].point, query), sorted[i].index)
+                          : kNoKey);
       }
     };
     Key closest = kNoKey;
-    for (int chunk = lane_index(); chunk < chunks; chunk += kWarp) closest = lesser(closest, box_key(chunk, chunk));
+    for (int chunk = lane_index(); chunk < chunks; chunk += kWarp)
+      closest = lesser(closest, box_key(chunk, chunk));
     const int first = int32_t(warp_reduce(closest, [](Key a, Key b) { return lesser(a, b); }));
     offer_chunk(first);
     for (int start = 0; start < chunks; start += kWarp) {
@@ -184,7 +192,8 @@ __global__ void search_index(const IndexedJob job) {
 }  // namespace
 
 size_t knn_cuda_workspace(int64_t batch, int64_t count) {
-  return batch * (count * sizeof(SortedPoint) + ceil_div(count, kChunk) * sizeof(Box) + sizeof(int));
+  return batch *
+         (count * sizeof(SortedPoint) + ceil_div(count, kChunk) * sizeof(Box) + sizeof(int));
 }
 
 void knn_cuda(const KnnProblem& problem, const CudaLaunch& launch) {

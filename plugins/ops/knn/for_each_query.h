@@ -11,7 +11,8 @@ namespace {
 // Threads take whole clouds if they are quick, and otherwise share one cloud's queries. The two are
 // never nested. `search(item, for_each)` calls for_each(count, nanoseconds, body) for its queries.
 template <class SearchItem>
-void for_each_cloud(const Search& problem, double query_nanoseconds, const Threads& threads, const SearchItem& search) {
+void for_each_cloud(const Search& problem, double query_nanoseconds, const Threads& threads,
+                    const SearchItem& search) {
   const double nanoseconds = query_nanoseconds * problem.query_count + problem.count;
   if (problem.batch > 1 && nanoseconds < 10 * Threads::kTaskNanoseconds) {
     return threads.for_each(problem.batch, nanoseconds, [&](int64_t item) {
@@ -21,7 +22,9 @@ void for_each_cloud(const Search& problem, double query_nanoseconds, const Threa
     });
   }
   for (int64_t item = 0; item < problem.batch; ++item) {
-    search(item, [&](int64_t count, double each, const auto& body) { threads.for_each(count, each, body); });
+    search(item, [&](int64_t count, double each, const auto& body) {
+      threads.for_each(count, each, body);
+    });
   }
 }
 
@@ -29,9 +32,13 @@ void for_each_cloud(const Search& problem, double query_nanoseconds, const Threa
 template <class Answer>
 void for_each_query(const Search& problem, const Threads& threads, const Answer& answer) {
   // Below these, building a tree costs more than it saves.
-  const bool with_tree = use_large_variant(problem.count > 80 * kLanes && problem.query_count > 8 * kLanes);
-  // Beyond this a tree outgrows the cache, and queries are best taken neighbourhood by neighbourhood.
-  const bool in_spatial_order = with_tree && use_large_variant(problem.count > 1 << 14 && problem.query_count > problem.count / 8);
+  const bool with_tree =
+      use_large_variant(problem.count > 80 * kLanes && problem.query_count > 8 * kLanes);
+  // Beyond this a tree outgrows the cache, and queries are best taken neighbourhood by
+  // neighbourhood.
+  const bool in_spatial_order =
+      with_tree &&
+      use_large_variant(problem.count > 1 << 14 && problem.query_count > problem.count / 8);
   const double nanoseconds = 300 + (with_tree ? 200 : 0.15 * problem.count);
 
   for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
@@ -40,16 +47,20 @@ void for_each_query(const Search& problem, const Threads& threads, const Answer&
     cloud.assign(problem.cloud(item), problem.count, with_tree);
     const int64_t first_row = item * problem.query_count;
     if (!in_spatial_order) {
-      return for_each(problem.query_count, nanoseconds, [&](int64_t i) { answer(cloud, first_row + i); });
+      return for_each(problem.query_count, nanoseconds,
+                      [&](int64_t i) { answer(cloud, first_row + i); });
     }
 
-    const bool is_self_search = problem.points == problem.queries && problem.count == problem.query_count;
-    if (!is_self_search) thread_queries.assign(&problem.query(first_row), problem.query_count, true);
+    const bool is_self_search =
+        problem.points == problem.queries && problem.count == problem.query_count;
+    if (!is_self_search)
+      thread_queries.assign(&problem.query(first_row), problem.query_count, true);
     const SearchedCloud& queries = is_self_search ? cloud : thread_queries;
     if (const PointTree* tree = queries.tree()) {
       for_each(tree->leaves().size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
         const PointTree::Leaf leaf = tree->leaves()[n];
-        for (int i = 0; i < leaf.count; ++i) answer(cloud, first_row + tree->points().ids[leaf.begin + i]);
+        for (int i = 0; i < leaf.count; ++i)
+          answer(cloud, first_row + tree->points().ids[leaf.begin + i]);
       });
     }
     for (int i = 0; queries.present() < problem.query_count && i < problem.query_count; ++i) {

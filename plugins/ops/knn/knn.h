@@ -20,13 +20,19 @@ struct Search {
   int64_t* indices;      // [batch, query_count, k]
 
   static Search of(Tensors inputs, int k, const Tensor& indices) {
-    return {int(inputs[0].shape[0]), int(inputs[0].shape[1]), int(inputs[1].shape[1]), k,
-            int(inputs[0].shape[2]), inputs[0].as<float>(),   inputs[1].as<float>(),   indices.as<int64_t>()};
+    return {int(inputs[0].shape[0]), int(inputs[0].shape[1]),
+            int(inputs[1].shape[1]), k,
+            int(inputs[0].shape[2]), inputs[0].as<float>(),
+            inputs[1].as<float>(),   indices.as<int64_t>()};
   }
 
   // These two need a width of three. `row` counts queries through the whole batch.
-  EDGE3D_SHARED const Point* cloud(int64_t item) const { return reinterpret_cast<const Point*>(points) + item * count; }
-  EDGE3D_SHARED const Point& query(int64_t row) const { return reinterpret_cast<const Point*>(queries)[row]; }
+  EDGE3D_SHARED const Point* cloud(int64_t item) const {
+    return reinterpret_cast<const Point*>(points) + item * count;
+  }
+  EDGE3D_SHARED const Point& query(int64_t row) const {
+    return reinterpret_cast<const Point*>(queries)[row];
+  }
 };
 
 struct KnnProblem : Search {

@@ -7,7 +7,8 @@ namespace {
 // One operator under two names, because coordinates and features have different function bodies.
 class Nearest : public Operator {
  public:
-  Nearest(const Attributes& attributes, int64_t width) : k_(attributes.integer("k", 1, kMaxNeighbours)) {
+  Nearest(const Attributes& attributes, int64_t width)
+      : k_(attributes.integer("k", 1, kMaxNeighbours)) {
     inputs_ = {cloud_input("points", width), {"queries", DType::kFloat, {kAny, kAny, width}}};
     const std::vector<Extent> shape{Extent::of(0, 0), Extent::of(1, 1), k_};
     outputs_ = {{DType::kInt64, shape}, {DType::kFloat, shape}};

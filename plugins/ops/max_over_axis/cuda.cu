@@ -9,7 +9,8 @@ namespace {
 __global__ void take_maxima(const MaxOverAxisProblem problem) {
   const int64_t outer = thread_in_grid() / problem.inner;
   if (outer >= problem.outer) return;
-  const float* input = problem.input + outer * problem.length * problem.inner + thread_in_grid() % problem.inner;
+  const float* input =
+      problem.input + outer * problem.length * problem.inner + thread_in_grid() % problem.inner;
   float most = -kInfinity;
   for (int i = 0; i < problem.length; ++i) most = greater(input[i * problem.inner], most);
   problem.output[thread_in_grid()] = most;

@@ -12,7 +12,8 @@ class MaxOverAxis : public Operator {
     inputs_ = {{"input", DType::kFloat, std::vector<int64_t>(rank, kAny)}};
     outputs_ = {{DType::kFloat, {}}};
     for (int axis = 0; axis < rank; ++axis) {
-      if (axis != axis_ || keeps_axis) outputs_[0].shape.push_back(axis == axis_ ? Extent(1) : Extent::of(0, axis));
+      if (axis != axis_ || keeps_axis)
+        outputs_[0].shape.push_back(axis == axis_ ? Extent(1) : Extent::of(0, axis));
     }
   }
 
@@ -27,14 +28,16 @@ class MaxOverAxis : public Operator {
 
   MaxOverAxisProblem problem(Tensors inputs, Tensors outputs) const {
     const int inner = int(inputs[0].size(axis_ + 1));
-    return {outputs[0].size() / inner, int(inputs[0].shape[axis_]), inner, inputs[0].as<float>(), outputs[0].as<float>()};
+    return {outputs[0].size() / inner, int(inputs[0].shape[axis_]), inner, inputs[0].as<float>(),
+            outputs[0].as<float>()};
   }
 
   int axis_;
 };
 
 using enum AttributeKind;
-const Registration<MaxOverAxis> kMaxOverAxis("MaxOverAxis", {{"rank", kInt}, {"axis", kInt}, {"keepdims", kInt}});
+const Registration<MaxOverAxis> kMaxOverAxis("MaxOverAxis",
+                                             {{"rank", kInt}, {"axis", kInt}, {"keepdims", kInt}});
 
 }  // namespace
 }  // namespace edge3d

@@ -18,11 +18,13 @@ void normalize_cloud(const Point* points, int count, Point* output) {
   for_each_vector(points, count, [&](int first, const Xyz<Floats>& p) {
     if (to_bits(is_present(p)) == low_bits(kLanes)) {
       for (int i = 0; i < 3 * kLanes; i += kLanes) {
-        store(&output[first].x + i, (load(&points[first].x + i) - load(&centres[0].x + i)) / radius);
+        store(&output[first].x + i,
+              (load(&points[first].x + i) - load(&centres[0].x + i)) / radius);
       }
       return;
     }
-    for (int i = first; i < lesser(first + kLanes, count); ++i) output[i] = normalized(points[i], centre, radius);
+    for (int i = first; i < lesser(first + kLanes, count); ++i)
+      output[i] = normalized(points[i], centre, radius);
   });
 }
 

@@ -15,12 +15,14 @@ __global__ void __launch_bounds__(kThreads) normalize_clouds(const NormalizeProb
 
   int largest = 0;
   for (int i = threadIdx.x; i < problem.count; i += kThreads) {
-    if (is_present(points[i])) largest = greater(largest, bits_of(squared_distance(points[i], centre)));
+    if (is_present(points[i]))
+      largest = greater(largest, bits_of(squared_distance(points[i], centre)));
   }
   largest = warp_max(largest);
   if (lane_index() == 0) warp_largest[warp_index()] = largest;
   __syncthreads();
-  const float radius = radius_from(float_of(warp_max(warp_largest[lane_index() % (kThreads / kWarp)])));
+  const float radius =
+      radius_from(float_of(warp_max(warp_largest[lane_index() % (kThreads / kWarp)])));
 
   for (int i = threadIdx.x; i < problem.count; i += kThreads) {
     problem.normalized[first + i] = normalized(points[i], centre, radius);

@@ -20,7 +20,8 @@ class Normalize : public Operator {
   }
 
   static NormalizeProblem problem(Tensors inputs, Tensors outputs) {
-    return {int(inputs[0].shape[0]), int(inputs[0].shape[1]), inputs[0].as<Point>(), outputs[0].as<Point>()};
+    return {int(inputs[0].shape[0]), int(inputs[0].shape[1]), inputs[0].as<Point>(),
+            outputs[0].as<Point>()};
   }
 };
 

@@ -20,8 +20,9 @@ Word pack_pixel(const Channels& channels, const float* input) {
   Word word = 0;
   int c = 0;
   for (; c + kLanes <= channels.count; c += kLanes) {
-    word |= to_bits(load(input + c) * load(channels.directions + c) >= load(channels.thresholds + c))
-            << c;
+    word |=
+        to_bits(load(input + c) * load(channels.directions + c) >= load(channels.thresholds + c))
+        << c;
   }
   for (; c < channels.count; ++c) word |= channels.bit(c, input[c]);
   return word;

@@ -15,7 +15,8 @@ __global__ void pack_rows(const PackProblem problem) {
   const int64_t word = warp_in_grid();
   if (word >= problem.outer * words) return;
   const int channel = int(word % words) * kWordBits + lane_index();
-  const Word bits = __ballot_sync(kAllLanes, channel < problem.channels && is_set(problem, word / words, channel, 0));
+  const Word bits = __ballot_sync(
+      kAllLanes, channel < problem.channels && is_set(problem, word / words, channel, 0));
   if (lane_index() == 0) problem.output[word] = bits;
 }
 

@@ -59,7 +59,8 @@ void voxelize_cpu<kIsa>(const VoxelizeProblem& problem, const Threads& threads) 
   const double nanoseconds = 2.0 * problem.count + cells * (problem.bits ? 0.005 : 0.1);
   threads.for_each(problem.batch, nanoseconds, [&](int64_t item) {
     const Point* points = problem.points + item * problem.count;
-    if (problem.bits) return mark_cells(problem, points, problem.bits + item * problem.grid_words());
+    if (problem.bits)
+      return mark_cells(problem, points, problem.bits + item * problem.grid_words());
     thread_local Scratch<Word> scratch;
     Word* grid = scratch.reserve(problem.grid_words());
     mark_cells(problem, points, grid);

@@ -47,13 +47,15 @@ __global__ void __launch_bounds__(kThreads) mark_cells(const Job job) {
 }  // namespace
 
 void voxelize_cuda(const VoxelizeProblem& problem, const CudaLaunch& launch) {
-  const int64_t size = problem.size, words = problem.bits ? problem.grid_words() : size * size * size;
+  const int64_t size = problem.size,
+                words = problem.bits ? problem.grid_words() : size * size * size;
   const bool is_small = words <= kMaxWordsToClear;
   if (!is_small) {
     void* grid = problem.bits ? static_cast<void*>(problem.bits) : problem.occupancy;
     clear_memory(grid, problem.batch * words * sizeof(Word), launch);
   }
-  launch_kernel(mark_cells, {problem.batch, kThreads}, launch, Job{problem, is_small ? int(words) : 0});
+  launch_kernel(mark_cells, {problem.batch, kThreads}, launch,
+                Job{problem, is_small ? int(words) : 0});
 }
 
 }  // namespace edge3d

@@ -24,7 +24,8 @@ class Voxelize : public Operator {
 
  private:
   void run_cpu(Tensors inputs, Tensors outputs, const Threads& threads) const override {
-    with_active_isa([&](auto isa) { voxelize_cpu<isa>(problem(inputs, outputs[0].data), threads); });
+    with_active_isa(
+        [&](auto isa) { voxelize_cpu<isa>(problem(inputs, outputs[0].data), threads); });
   }
 
   void run_cuda(Tensors inputs, Tensors outputs, const CudaLaunch& launch) const override {

@@ -100,7 +100,8 @@ void wait_at(Barrier& barrier) {
 Fiber& fiber_number(size_t number) {
   if (number < fibers.size()) return fibers[number];
   Fiber& fiber = fibers.emplace_back();
-  fiber.stack = static_cast<char*>(mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  fiber.stack = static_cast<char*>(
+      mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   // Six saved registers, then the address that `ret` takes, aligned as after a call.
   void** top = reinterpret_cast<void**>(fiber.stack + kStackBytes);
   top[-2] = reinterpret_cast<void*>(fiber_main);
@@ -112,7 +113,9 @@ void run_together(int first_block, int count, size_t shared_bytes, bool backward
   std::vector<Block> blocks(count);
   unfinished = 0;
   for (Block& block : blocks) {
-    block = {unsigned(first_block++), {blockDim.x, {}}, std::vector<Warp>(blockDim.x / kWarp, Warp{{kWarp, {}}, {}}),
+    block = {unsigned(first_block++),
+             {blockDim.x, {}},
+             std::vector<Warp>(blockDim.x / kWarp, Warp{{kWarp, {}}, {}}),
              std::vector<unsigned char>(shared_bytes, 0xCD)};
     for (unsigned thread = 0; thread < blockDim.x; ++thread) {
       Fiber& fiber = fiber_number(unfinished++);
@@ -139,12 +142,14 @@ void run_together(int first_block, int count, size_t shared_bytes, bool backward
 }  // namespace
 
 // Threads run forwards and backwards by turns, so a missing barrier shows whichever way it leans.
-void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative, const std::function<void()>& kernel) {
+void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative,
+              const std::function<void()>& kernel) {
   static bool backwards = false;
   body = &kernel;
   gridDim.x = blocks, blockDim.x = threads;
   const int together = cooperative ? blocks : 1;
-  for (int first = 0; first < blocks; first += together) run_together(first, together, shared_bytes, backwards = !backwards);
+  for (int first = 0; first < blocks; first += together)
+    run_together(first, together, shared_bytes, backwards = !backwards);
 }
 
 void sync_block() { wait_at(running->block->barrier); }

@@ -15,7 +15,8 @@ struct Index {
 inline Index threadIdx, blockIdx, blockDim, gridDim;
 
 // Blocks run one after another, unless the launch is cooperative.
-void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative, const std::function<void()>& kernel);
+void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative,
+              const std::function<void()>& kernel);
 
 void sync_block();
 void sync_grid();

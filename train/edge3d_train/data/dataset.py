@@ -25,7 +25,9 @@ class Dataset:
         rows = np.arange(len(self))[rows]
         clouds = [self.clouds[row] for row in rows]
         parts = None if self.parts is None else [self.parts[row] for row in rows]
-        return replace(self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows], parts=parts)
+        return replace(
+            self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows], parts=parts
+        )
 
     def parts_of(self, label: int) -> range:
         assert self.part_offsets is not None

@@ -1,15 +1,12 @@
 """A folder for each class, with or without train/ and test/ inside: ModelNet's layout, or yours."""
 
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-import edge3d
 from edge3d.clouds import recentred
 from edge3d.errors import Error
-from edge3d.files import cache_folder
 from edge3d.io import SUFFIXES, read_points, without_missing_returns
 from edge3d.terminal import track
 from edge3d_train.data import packs

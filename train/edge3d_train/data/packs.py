@@ -26,7 +26,9 @@ def read(path: Path) -> Dataset:
             raise ValueError("its labels do not match its clouds and class names")
         if "fold" not in pack:
             parts = _by_cloud(pack, pack["part_labels"]) if "part_labels" in pack else None
-            return Dataset(clouds, labels, class_names, pack["split"], parts, pack.get("part_offsets"))
+            return Dataset(
+                clouds, labels, class_names, pack["split"], parts, pack.get("part_offsets")
+            )
         # Objects outside the folds belong to classes that the benchmark leaves out.
         in_folds = pack["fold"] >= 0
         folds = np.char.add("fold", pack["fold"].astype(str))

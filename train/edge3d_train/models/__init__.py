@@ -47,13 +47,17 @@ class Recognizer(nn.Module):
     def __init__(self, settings: ModelSettings, classes: int) -> None:
         super().__init__()
         self.settings = settings
-        self.network = create(settings.network, classes, settings.binary, settings.scale, settings.width)
+        self.network = create(
+            settings.network, classes, settings.binary, settings.scale, settings.width
+        )
         self.segments = settings.network == SEGMENTER
         self.output_names = ["labels", "scores", "nearest"] if self.segments else ["scores"]
 
     def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
         if self.settings.network in voxel.LAYOUTS:
-            return self.network(ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell).to(points.dtype))
+            return self.network(
+                ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell).to(points.dtype)
+            )
         normalized = ops.normalize(points)
         limit = fastpointnn.SEGMENTER_POINTS if self.segments else fastpointnn.CLASSIFIER_POINTS
         kept = ops.downsample(normalized, limit)

@@ -100,7 +100,9 @@ class Segmenter(nn.Module):
         self.encoder = Encoder(width, binary=False)
         middle, full = _scaled(width, 256, 256), _scaled(width, 512, 512, 1024)
         first, *head = _scaled(width, 256, 256, 128)
-        self.middle = EdgeConv(self.encoder.fine_widths[-1] + self.encoder.coarse_widths[-1], middle)
+        self.middle = EdgeConv(
+            self.encoder.fine_widths[-1] + self.encoder.coarse_widths[-1], middle
+        )
         self.full = EdgeConv(middle[-1] + 3, full)
         # One layer on the two side by side, without copying the global features to every point.
         self.own = nn.Linear(full[-1], first, bias=False)
@@ -113,7 +115,9 @@ class Segmenter(nn.Module):
         coordinates = _zero_absent(points)
         fine, coarse = self.encoder(points, coordinates)
         x = ops.interpolate(coarse.distinct, coarse.features, fine.centres).to(points.dtype)
-        x = self.middle(torch.cat([x, fine.features], 2), ops.knn(fine.distinct, fine.centres, 15)[0])
+        x = self.middle(
+            torch.cat([x, fine.features], 2), ops.knn(fine.distinct, fine.centres, 15)[0]
+        )
 
         x = ops.interpolate(fine.distinct, x, points).to(points.dtype)
         neighbours, distances = ops.knn(points, points, 20)

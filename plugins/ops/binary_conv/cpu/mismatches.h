@@ -28,8 +28,8 @@ struct Operands {
 
 // Over parts [part, end), which must not overfill a tally.
 template <int Tile>
-EDGE3D_INLINE void add_mismatches(const Operands& operands, const Window* windows, int part, int end,
-                                  BlockInts (&counts)[Tile]) {
+EDGE3D_INLINE void add_mismatches(const Operands& operands, const Window* windows, int part,
+                                  int end, BlockInts (&counts)[Tile]) {
   const Word* inputs[Tile];
   EDGE3D_UNROLL
   for (int i = 0; i < Tile; ++i) inputs[i] = operands.staged + windows[i].input;
@@ -61,13 +61,15 @@ __attribute__((noinline)) void for_each_window(const Operands operands, const Wi
       BlockInts counts[Tile] = {};
       if (fits_one_tally) add_mismatches(operands, windows, 0, operands.parts, counts);
       for (int part = 0; !fits_one_tally && part < operands.parts; part += kPartsPerTally) {
-        add_mismatches(operands, windows, part, lesser(part + kPartsPerTally, operands.parts), counts);
+        add_mismatches(operands, windows, part, lesser(part + kPartsPerTally, operands.parts),
+                       counts);
       }
       EDGE3D_UNROLL
       for (int i = 0; i < Tile; ++i) emit(windows[i], counts[i]);
     }
   };
-  !kTalliesFill || operands.parts <= kPartsPerTally ? run(std::true_type{}) : run(std::false_type{});
+  !kTalliesFill || operands.parts <= kPartsPerTally ? run(std::true_type{})
+                                                    : run(std::false_type{});
   if constexpr (Tile > 1) for_each_window<1>(operands, windows, count, emit);
 }
 

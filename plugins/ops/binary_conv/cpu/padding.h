@@ -27,7 +27,8 @@ class PaddingCorrection {
           BlockInts* entry = table_ + z * step_d + y * step_h + x;
           for (int v = 0; v < kVectors; ++v) {
             Ints ones{};
-            for (int i = 0; i < slab.words; ++i) ones += popcount(load(weights + i * kBlock + v * kLanes));
+            for (int i = 0; i < slab.words; ++i)
+              ones += popcount(load(weights + i * kBlock + v * kLanes));
             row.vectors[v] += (2 * ones - problem.channels) * (1 + problem.pad_value);
             entry->vectors[v] = row.vectors[v] + entry[-step_h].vectors[v] +
                                 entry[-step_d].vectors[v] - entry[-step_d - step_h].vectors[v];
@@ -49,7 +50,9 @@ class PaddingCorrection {
     if (d.begin + h.begin + w.begin == 0 && d.end + h.end + w.end == whole_) return;
     EDGE3D_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const auto line = [&](int at) { return table_[at + w.end].vectors[v] - table_[at + w.begin].vectors[v]; };
+      const auto line = [&](int at) {
+        return table_[at + w.end].vectors[v] - table_[at + w.begin].vectors[v];
+      };
       const auto face = [&](int at) { return line(at + h.end) - line(at + h.begin); };
       sums.vectors[v] += table_[whole_].vectors[v] - (face(d.end) - face(d.begin));
     }

@@ -37,7 +37,8 @@ class Repeats {
   // Lists the windows that must be computed, and returns their number.
   int list_novel(Window* windows) const {
     const int pitch = slab_.pitch(), depth = slab_.d.windows, height = slab_.h.windows;
-    const int step_d = slab_.d.stride * slab_.plane_words(), step_h = slab_.h.stride * slab_.row_words();
+    const int step_d = slab_.d.stride * slab_.plane_words(),
+              step_h = slab_.h.stride * slab_.row_words();
     const int step_w = slab_.w.stride * slab_.words;
     const Window* first = windows;
     for (int z = 0, row = 0; z < depth; ++z) {
@@ -104,7 +105,9 @@ class Repeats {
   }
 
   static bool starts_anew(const SlabAxis& axis, int pixel, int back) {
-    const auto is_padding = [&](int p) { return unsigned(axis.first_pixel + p) >= unsigned(axis.size); };
+    const auto is_padding = [&](int p) {
+      return unsigned(axis.first_pixel + p) >= unsigned(axis.size);
+    };
     return pixel < back || is_padding(pixel) != is_padding(pixel - back);
   }
 
@@ -146,7 +149,8 @@ inline int list_all_windows(const Slab& slab, Window* windows) {
   const int width = slab.w.windows, step = slab.w.stride * slab.words;
   for (int z = 0, row = 0; z < slab.d.windows; ++z) {
     for (int y = 0; y < slab.h.windows; ++y, ++row) {
-      const int input = z * slab.d.stride * slab.plane_words() + y * slab.h.stride * slab.row_words();
+      const int input =
+          z * slab.d.stride * slab.plane_words() + y * slab.h.stride * slab.row_words();
       const int result = row * slab.pitch();
       for (int x = 0; x < width; ++x) windows[row * width + x] = {input + x * step, result + x};
     }

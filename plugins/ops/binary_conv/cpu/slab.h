@@ -52,7 +52,8 @@ inline void stage_pixels(const BinaryConvProblem& problem, const Slab& slab, Wor
   const Word* input = problem.input + slab.item * problem.item_words();
   if (slab.has_padding()) std::fill_n(staged, slab.staged_words(), 0);
   const auto inside = [](const SlabAxis& axis) {
-    return std::pair(greater(axis.first_pixel, 0), lesser(axis.first_pixel + axis.pixels, axis.size));
+    return std::pair(greater(axis.first_pixel, 0),
+                     lesser(axis.first_pixel + axis.pixels, axis.size));
   };
   const auto [d_begin, d_end] = inside(d);
   const auto [h_begin, h_end] = inside(h);
@@ -102,10 +103,13 @@ inline void stage_grid(const BinaryConvProblem& problem, const Slab& slab, Word*
   Words* slices = scratch.reserve(vectors * row_count);
 
   for (int z = 0; z < slab.d.pixels; ++z) {
-    const int first_row = (slab.d.first_pixel + z) * grid.height + slab.h.first_pixel * grid.stride_h;
-    const Word* rows = problem.input + slab.item * problem.item_words() + first_row * grid.row_words;
+    const int first_row =
+        (slab.d.first_pixel + z) * grid.height + slab.h.first_pixel * grid.stride_h;
+    const Word* rows =
+        problem.input + slab.item * problem.item_words() + first_row * grid.row_words;
     for (int v = 0; v < vectors; ++v) {
-      slice_grid_rows(grid, rows, row_count, slab.w.first_pixel + v * kLanes, slices + v * row_count);
+      slice_grid_rows(grid, rows, row_count, slab.w.first_pixel + v * kLanes,
+                      slices + v * row_count);
     }
     for (int y = 0; y < height; ++y, staged += width) {
       for (int v = 0; v < vectors; ++v) {

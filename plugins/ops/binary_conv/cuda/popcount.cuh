@@ -11,16 +11,19 @@ constexpr int kPopcountWarps = 8;
 
 // The share of a window's dot product that lies in every `step`th group of 32 words.
 template <Input Kind>
-__device__ int partial_sum(const BinaryConvProblem& problem, const Window& window, int block, int first, int step) {
+__device__ int partial_sum(const BinaryConvProblem& problem, const Window& window, int block,
+                           int first, int step) {
   const int depth = problem.depth();
   const Word* weights = problem.weights + int64_t(block) * depth * kBlock + lane_index();
   int sum = Kind != Input::kPadded && first == 0 ? problem.taps() * problem.channels : 0;
   for (int start = first * kWarp; start < depth; start += step * kWarp) {
     const int mine = start + lane_index(), count = lesser(+kWarp, depth - start);
-    const Fetched fetched = mine < depth ? fetch<Kind>(problem, window, Tap::of(problem, mine)) : Fetched{};
+    const Fetched fetched =
+        mine < depth ? fetch<Kind>(problem, window, Tap::of(problem, mine)) : Fetched{};
 #pragma unroll 8
     for (int i = 0; i < count; ++i) {
-      const Word differing = __shfl_sync(kAllLanes, fetched.bits, i) ^ weights[(start + i) * kBlock];
+      const Word differing =
+          __shfl_sync(kAllLanes, fetched.bits, i) ^ weights[(start + i) * kBlock];
       if (Kind == Input::kPadded) {
         const Word counted = __shfl_sync(kAllLanes, fetched.counted, i);
         sum += __popc(counted) - 2 * __popc(differing & counted);
@@ -35,7 +38,8 @@ __device__ int partial_sum(const BinaryConvProblem& problem, const Window& windo
 // With `Shared`, a whole block works on one output word: its warps take the pool's windows in
 // turn, or else parts of the one window. That shortens a small layer, which cannot fill the chip.
 template <Input Kind, bool Shared>
-__global__ void __launch_bounds__(kPopcountWarps* kWarp) convolve_by_popcount(const BinaryConvProblem problem) {
+__global__ void __launch_bounds__(kPopcountWarps* kWarp, 4)
+    convolve_by_popcount(const BinaryConvProblem problem) {
   const int64_t word = Shared ? blockIdx.x : warp_in_grid();
   if (word >= int64_t(problem.batch) * problem.outputs() * problem.blocks()) return;
   const int output = int(word / problem.blocks()), block = int(word % problem.blocks());
@@ -45,7 +49,8 @@ __global__ void __launch_bounds__(kPopcountWarps* kWarp) convolve_by_popcount(co
 
   int sum = pooled ? INT32_MIN : partial_sum<Kind>(problem, window, block, first, step);
   for (int i = first; pooled && i < problem.pool_volume(); i += step) {
-    sum = greater(sum, partial_sum<Kind>(problem, window.moved(pool_step(problem, i)), block, 0, 1));
+    sum =
+        greater(sum, partial_sum<Kind>(problem, window.moved(pool_step(problem, i)), block, 0, 1));
   }
   if (Shared) {
     __shared__ int sums[kPopcountWarps][kWarp];

@@ -3,10 +3,10 @@
 // Only the AND form is one instruction on both Orin and Hopper. Over n counted bits,
 //   sum = n - 2 popcount(a ^ w) = n - 2 popcount(a) - 2 popcount(w) + 4 popcount(a & w).
 //
-// A warp takes 16 pooled outputs and 32 channels. Its lanes form eight groups of four. A group holds
-// rows `group` and `group + 8`, and fetches the weights of channel `group` in each tile of eight. A
-// member holds words `member` and `member + 4` of every eight, and gets the sums of channels
-// `2 * member` and the next in each tile.
+// A warp takes 16 pooled outputs and 32 channels. Its lanes form eight groups of four. A group
+// holds rows `group` and `group + 8`, and fetches the weights of channel `group` in each tile of
+// eight. A member holds words `member` and `member + 4` of every eight, and gets the sums of
+// channels `2 * member` and the next in each tile.
 #pragma once
 
 #include "ops/binary_conv/cuda/windows.cuh"
@@ -50,7 +50,8 @@ class MmaWarp {
 
   // Raises `best` to the two windows' sums.
   template <Input Kind>
-  __device__ void pool_in(const Window (&windows)[2], const TileSums& weight_ones, TileSums& best) const {
+  __device__ void pool_in(const Window (&windows)[2], const TileSums& weight_ones,
+                          TileSums& best) const {
     TileSums both = {}, counted_ones = {};
     int row_terms[2] = {};
     for (int start = 0; start < depth_; start += kMmaWords) {
@@ -58,7 +59,8 @@ class MmaWarp {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int word = start + member_ + 4 * (i / 2);
-        const Fetched fetched = word < depth_ ? fetch<Kind>(problem_, windows[i % 2], taps_[word]) : Fetched{};
+        const Fetched fetched =
+            word < depth_ ? fetch<Kind>(problem_, windows[i % 2], taps_[word]) : Fetched{};
         bits[i] = fetched.bits;
         counted[i] = fetched.counted;
         row_terms[i % 2] += __popc(fetched.counted) - 2 * __popc(fetched.bits);
@@ -73,7 +75,8 @@ class MmaWarp {
 
     const int products = Kind == Input::kPadded ? 0 : problem_.taps() * problem_.channels;
 #pragma unroll
-    for (int& term : row_terms) term = products + group_reduce(term, [](int a, int b) { return a + b; });
+    for (int& term : row_terms)
+      term = products + group_reduce(term, [](int a, int b) { return a + b; });
 #pragma unroll
     for (int tile = 0; tile < kMmaTiles; ++tile) {
 #pragma unroll
@@ -117,12 +120,14 @@ class MmaWarp {
 };
 
 template <Input Kind>
-__global__ void __launch_bounds__(kMmaWarps* kWarp) convolve_by_mma(const BinaryConvProblem problem) {
+__global__ void __launch_bounds__(kMmaWarps* kWarp)
+    convolve_by_mma(const BinaryConvProblem problem) {
   Tap* taps = dynamic_shared<Tap>();
   for (int i = threadIdx.x; i < problem.depth(); i += blockDim.x) taps[i] = Tap::of(problem, i);
   __syncthreads();
 
-  const int outputs = problem.batch * problem.outputs(), block = int(warp_in_grid() % problem.blocks());
+  const int outputs = problem.batch * problem.outputs(),
+            block = int(warp_in_grid() % problem.blocks());
   const int first_row = int(warp_in_grid() / problem.blocks()) * kMmaRows;
   if (first_row >= outputs) return;
   // Rows past the end compute the last one again, and are not written.
@@ -140,7 +145,8 @@ __global__ void __launch_bounds__(kMmaWarps* kWarp) convolve_by_mma(const Binary
     warp.pool_in<Kind>({first[0].moved(step), first[1].moved(step)}, weight_ones, best);
   }
 #pragma unroll
-  for (int half = 0; half < 2; ++half) warp.write(best, half, rows[half], rows[half] < outputs, block);
+  for (int half = 0; half < 2; ++half)
+    warp.write(best, half, rows[half], rows[half] < outputs, block);
 }
 
 }  // namespace

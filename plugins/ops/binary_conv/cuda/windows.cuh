@@ -72,7 +72,8 @@ struct Fetched {
 
 __device__ inline Word unfold(const GridUnfolding& grid, const Word* item, const Place& pixel) {
   const int start = pixel.w * grid.stride_w, shift = start % kWordBits;
-  const Word* row = item + (pixel.d * grid.height + pixel.h * grid.stride_h) * grid.row_words + start / kWordBits;
+  const Word* row =
+      item + (pixel.d * grid.height + pixel.h * grid.stride_h) * grid.row_words + start / kWordBits;
   const bool straddles = shift + grid.kernel_w > kWordBits;
   Word taps = 0;
   for (int y = 0; y < grid.kernel_h; ++y, row += grid.row_words) {
@@ -91,7 +92,8 @@ __device__ Fetched fetch(const BinaryConvProblem& problem, const Window& window,
   Word used = 0;
   if (Kind == Input::kPadded) {
     used = low_bits(problem.channels - tap.word * kWordBits);
-    if (unsigned(pixel.d) >= unsigned(axes[0].size) || unsigned(pixel.h) >= unsigned(axes[1].size) ||
+    if (unsigned(pixel.d) >= unsigned(axes[0].size) ||
+        unsigned(pixel.h) >= unsigned(axes[1].size) ||
         unsigned(pixel.w) >= unsigned(axes[2].size)) {
       return {problem.pad_value > 0 ? used : 0, problem.pad_value ? used : 0};
     }
@@ -100,7 +102,8 @@ __device__ Fetched fetch(const BinaryConvProblem& problem, const Window& window,
   return {window.item[index * problem.words + tap.word], used};
 }
 
-__device__ inline void write_value(const BinaryConvProblem& problem, int64_t output, int channel, int sum) {
+__device__ inline void write_value(const BinaryConvProblem& problem, int64_t output, int channel,
+                                   int sum) {
   if (channel >= problem.out_channels) return;
   const int outputs = problem.outputs();
   const int64_t item = int(output) / outputs;
@@ -110,8 +113,10 @@ __device__ inline void write_value(const BinaryConvProblem& problem, int64_t out
   problem.values[at] = sum * problem.scale[channel] + problem.bias[channel];
 }
 
-__device__ inline void write_bits(const BinaryConvProblem& problem, int64_t output, int block, Word reached) {
-  problem.bits[output * problem.blocks() + block] = (reached ^ problem.flips[block]) & problem.block_mask(block);
+__device__ inline void write_bits(const BinaryConvProblem& problem, int64_t output, int block,
+                                  Word reached) {
+  problem.bits[output * problem.blocks() + block] =
+      (reached ^ problem.flips[block]) & problem.block_mask(block);
 }
 
 }  // namespace

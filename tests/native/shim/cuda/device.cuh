@@ -14,7 +14,7 @@
 #define __CUDA_ARCH__ 800
 #define __device__
 #define __global__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static  // Right while blocks run one after another.
 
 using shim::blockDim, shim::blockIdx, shim::gridDim, shim::threadIdx;
@@ -54,8 +54,12 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return unsigned((uint64_t{high} << 32 | low) >> (shift & 31));
 }
 
-inline unsigned atomicOr(unsigned* word, unsigned bits) { return __atomic_fetch_or(word, bits, __ATOMIC_RELAXED); }
-inline int atomicAdd(int* sum, int value) { return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED); }
+inline unsigned atomicOr(unsigned* word, unsigned bits) {
+  return __atomic_fetch_or(word, bits, __ATOMIC_RELAXED);
+}
+inline int atomicAdd(int* sum, int value) {
+  return __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
+}
 
 template <class T>
 T __shfl_sync(unsigned mask, T value, int source) {
@@ -96,15 +100,20 @@ struct Grid {
 inline int multiprocessor_count() { return 2; }
 
 template <class Argument>
-void launch_kernel(void (*kernel)(Argument), Grid grid, const CudaLaunch&, Argument argument, bool cooperative = false) {
+void launch_kernel(void (*kernel)(Argument), Grid grid, const CudaLaunch&, Argument argument,
+                   bool cooperative = false) {
   static_assert(sizeof argument <= 4096);
-  require(grid.blocks >= 1 && 32 <= grid.threads && grid.threads <= 1024 && grid.threads % 32 == 0 &&
-              grid.shared_bytes <= 48 << 10 && (!cooperative || grid.blocks <= multiprocessor_count()),
+  require(grid.blocks >= 1 && 32 <= grid.threads && grid.threads <= 1024 &&
+              grid.threads % 32 == 0 && grid.shared_bytes <= 48 << 10 &&
+              (!cooperative || grid.blocks <= multiprocessor_count()),
           "CUDA would refuse this launch");
-  shim::run_grid(int(grid.blocks), grid.threads, grid.shared_bytes, cooperative, [&] { kernel(argument); });
+  shim::run_grid(int(grid.blocks), grid.threads, grid.shared_bytes, cooperative,
+                 [&] { kernel(argument); });
 }
 
-inline void clear_memory(void* data, size_t bytes, const CudaLaunch&) { std::memset(data, 0, bytes); }
+inline void clear_memory(void* data, size_t bytes, const CudaLaunch&) {
+  std::memset(data, 0, bytes);
+}
 
 template <class Argument>
 bool has_binary_mma(void (*)(Argument)) {
@@ -130,7 +139,8 @@ inline void and_popcount_mma(const Word (&a)[4], const Word (&b)[2], int (&c)[4]
   for (int i = 0; i < 4; ++i) {
     const int row = shim::lane() / 4 + 8 * (i / 2), column = 2 * (shim::lane() % 4) + i % 2;
     for (int word = 0; word < 8; ++word) {
-      c[i] += __popc(lanes[row % 8 * 4 + word % 4].a[row / 8 + 2 * (word / 4)] & lanes[column * 4 + word % 4].b[word / 4]);
+      c[i] += __popc(lanes[row % 8 * 4 + word % 4].a[row / 8 + 2 * (word / 4)] &
+                     lanes[column * 4 + word % 4].b[word / 4]);
     }
   }
 }

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CXX_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
+
+.PHONY: demo develop test lint format benchmarks gpu-wheels gpu-check
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet 'pip>=25.1'
+
+# The CUDA kernels take minutes to compile for every chip, so the demo builds for this GPU or none.
+demo: $(BIN)/pip
+	$(if $(shell nvidia-smi -L 2>/dev/null),CUDAARCHS=native,EDGE3D_CUDA=OFF) $(BIN)/pip install --quiet .
+	$(BIN)/edge3d demo
+
+# An editable install that recompiles only what has changed.
+develop: $(BIN)/pip
+	$(BIN)/pip install --quiet --group test
+	PATH="$(CURDIR)/$(BIN):$$PATH" pip install --quiet --no-build-isolation \
+	    --config-settings build-dir=build/native --editable '.[train,formats,gpu]'
+
+test: develop
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --quiet --numprocesses auto $(TESTS)
+
+lint: develop
+	$(BIN)/pip install --quiet --group lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format:
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+benchmarks: develop
+	$(BIN)/pip install --quiet --group benchmarks
+	status=0; for name in voxel_networks point_operators point_networks; do \
+	    $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+
+gpu-wheels: $(BIN)/pip
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/gpu-wheels
+
+gpu-check:
+	PYTHON=$(PYTHON) scripts/gpu-check
