@@ -17,7 +17,7 @@ demo: $(BIN)/pip
 develop: $(BIN)/pip
 	$(BIN)/pip install --quiet --group test
 	PATH="$(CURDIR)/$(BIN):$$PATH" pip install --quiet --no-build-isolation \
-	    --config-settings build-dir=build/native --editable '.[train,formats,gpu]'
+	    --config-settings build-dir=build/native --editable '.[train,formats,plots,gpu]'
 
 test: develop
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --quiet --numprocesses auto $(TESTS)
@@ -36,8 +36,8 @@ format:
 
 benchmarks: develop
 	$(BIN)/pip install --quiet --group benchmarks
-	status=0; for name in voxel_networks point_operators point_networks; do \
-	    $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	status=0; for name in voxel_networks point_operators point_networks foreign_models; do \
+	    PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
 
 gpu-wheels: $(BIN)/pip
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/gpu-wheels

@@ -21,13 +21,13 @@ Runtime = Callable[..., object]
 
 
 def plain_export(model: torch.nn.Module, inputs: Sequence[np.ndarray], name: str) -> Path:
-    """With fixed shapes, which is when these runtimes are fastest."""
+    """With fixed shapes, which is when these runtimes are fastest, and by torch's older exporter,
+    which unrolls an FPS loop in seconds where the newer one takes minutes."""
     path = scratch_path(f"{name}-plain.onnx")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         tensors = tuple(map(torch.from_numpy, inputs))
-        torch.onnx.export(model.eval(), tensors, path, external_data=False, verbose=False)
+        torch.onnx.export(model.eval(), tensors, path, dynamo=False, opset_version=18)
     return path
 
 

@@ -1,6 +1,6 @@
 """FastPointNN through `Engine` against its plain export and the best mix of other tools.
 
-One thread, batch 1, ModelNet clouds of 1024 points. The plain export takes a minute or two.
+One thread, batch 1, ModelNet clouds of 1024 points.
 """
 
 import fpsample

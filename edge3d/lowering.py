@@ -6,7 +6,13 @@ import onnx
 import onnx_ir as ir
 
 from edge3d.errors import Error
-from edge3d.model_file import ONNX_OPSET
+from edge3d.model_file import upgraded
+from edge3d.passes.find_knn import REPLACED_SEARCH, find_knn
+from edge3d.passes.find_gathers import find_gathers
+from edge3d.passes.drop_training_forms import drop_training_forms
+from edge3d.passes.sink_transposes import sink_transposes
+from edge3d.passes.apply_per_point import apply_per_point
+from edge3d.passes.find_binary_layers import find_binary_layers
 from edge3d.ops.dispatch import DOMAIN
 from edge3d.passes.binary_layers import BinaryLayer, binary_layers, largest_sum
 from edge3d.passes.channelwise import sign_source
@@ -15,12 +21,13 @@ from edge3d.passes.float_twin import float_twin
 from edge3d.passes.fold_affine import fold_affine
 from edge3d.passes.fold_thresholds import fold_thresholds
 from edge3d.passes.fuse_edge_conv import fuse_edge_conv
-from edge3d.passes.graph import nodes, producer, rank
+from edge3d.passes.graph import nodes, operand, producer, rank
 from edge3d.passes.half_precision import half_precision
 from edge3d.passes.hoist_edge_affine import hoist_edge_affine
 from edge3d.passes.pack_layers import pack_layers, why_not_packed
 from edge3d.passes.pool_before_affine import pool_before_affine
 from edge3d.passes.sign_paths import find_tip, trace
+from edge3d.passes.slice_second_fps import slice_second_fps
 from edge3d.passes.simplify import simplify
 from edge3d.passes.simulate_layers import simulate_layers
 
@@ -41,7 +48,7 @@ class Lowered:
 
 
 def lower(source: onnx.ModelProto, *, int1: bool = False, fp16: bool = False) -> Lowered:
-    model = prepared(source)
+    model = prepared(source, find_binary=int1)
     layers = list_layers(model, int1)
     if int1 and not any(layer.is_packed for layer in layers):
         reasons = [f"{layer.name}: {layer.reason}. " for layer in layers if layer.reason != _REAL]
@@ -60,22 +67,30 @@ def lower_baseline(source: onnx.ModelProto, *, fp16: bool = False, fuse: bool = 
 
     Without `fuse` it holds only operators that have a function body.
     """
-    model = prepared(source)
+    model = prepared(source, find_binary=True)
     float_twin(model)
     layers = list_layers(model, int1=False)
     _finish(model, int1=False, fp16=fp16, fuse=fuse)
     return Lowered(model, layers, is_exact=True)
 
 
-def prepared(source: onnx.ModelProto) -> ir.Model:
-    opset = next(entry.version for entry in source.opset_import if entry.domain in ("", "ai.onnx"))
-    if opset < ONNX_OPSET:
-        source = onnx.version_converter.convert_version(source, ONNX_OPSET)
-    copy = onnx.ModelProto()  # The IR edits its tensors' protos in place.
-    copy.CopyFrom(source)
-    model = ir.from_proto(copy)
+def prepared(source: onnx.ModelProto, *, find_binary: bool) -> ir.Model:
+    """The model in the form that edge3d's own exporter writes, whichever tool it came from."""
+    model = upgraded(source)
     simplify(model)
+    find_knn(model)
+    find_gathers(model)
+    drop_training_forms(model)
+    if find_binary:
+        # Before any weights are scaled, which would add rounding to a threshold.
+        sink_transposes(model)
+        model.meta[_WHY_FLOAT] = find_binary_layers(model)
     fold_thresholds(model)
+    fold_affine(model)
+    apply_per_point(model)
+    sink_transposes(model)
+    simplify(model)
+    slice_second_fps(model)
     return model
 
 
@@ -92,24 +107,27 @@ def _finish(model: ir.Model, int1: bool, fp16: bool, fuse: bool = True) -> None:
         half_precision(model)
 
 
+_WHY_FLOAT = "edge3d.why_float"
+_NOT_ASKED = "--int1 was not given"
 _REAL = "its weights are real numbers"
 
 
 def list_layers(model: ir.Model, int1: bool) -> list[Layer]:
-    layers = []
+    layers, default = [], _REAL if int1 else _NOT_ASKED
     for node in model.graph:
         if binary := BinaryLayer.making(node.outputs[0]):
-            obstacle = why_not_packed(binary) if int1 else "--int1 was not given"
+            obstacle = why_not_packed(binary) if int1 else _NOT_ASKED
             reason = obstacle or "its inputs and weights are signs"
             layers.append(Layer(node.name or "", binary.weight_shape, not obstacle, reason))
         elif real := FloatLayer.of(node):
-            layers.append(Layer(node.name or "", list(real.weights.shape), False, _REAL))
+            layers.append(Layer(node.name or "", list(real.weights.shape), False, model.meta.get(_WHY_FLOAT, {}).get(node.name) or default))
     return layers
 
 
 def is_exact(model: ir.Model) -> bool:
     """Whether rounding can change no sign and no choice of neighbours."""
-    if any(nodes(model, "NearestFeatures", domain=DOMAIN)):
+    searches = nodes(model, "NearestFeatures", "NearestNeighbors", "BallQuery", domain=DOMAIN)
+    if model.meta.get(REPLACED_SEARCH) or any(_searches_learnt_values(node) for node in searches):
         return False
     inputs = [(layer.input, layer.axis) for layer in binary_layers(model)]
     for where in nodes(model, "Where"):
@@ -122,3 +140,11 @@ def is_exact(model: ir.Model) -> bool:
         if not (source.is_graph_input() or is_grid or largest_sum(source)):
             return False
     return True
+
+
+def _searches_learnt_values(search: ir.Node) -> bool:
+    value = operand(search)
+    while view := producer(value, "Transpose", "Slice", "GatherND"):
+        value = operand(view)
+    maker = value.producer()
+    return search.op_type == "NearestFeatures" or (maker is not None and maker.domain != DOMAIN)

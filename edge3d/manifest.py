@@ -25,6 +25,10 @@ class Port:
     def __str__(self) -> str:
         return f"{self.name}: {self.dtype} [{', '.join(map(str, self.shape))}]"
 
+    @property
+    def is_dynamic(self) -> bool:
+        return any(isinstance(size, str) for size in self.shape)
+
     def accepts(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == len(self.shape) and all(
             isinstance(wanted, str) or wanted == size

@@ -44,7 +44,7 @@ def build_plan(
     config.clear_flag(trt.BuilderFlag.TF32)
     profile = builder.create_optimization_profile()
     for port in manifest.inputs:
-        if any(isinstance(size, str) for size in port.shape):
+        if port.is_dynamic:
             profile.set_shape(port.name, *shape_range(port, shapes))
     config.add_optimization_profile(profile)
     with _timing_cache(config, manifest), _progress(trt, config):

@@ -25,8 +25,10 @@ class TensorRtRunner(CudaRunner):
         self._trt, self._engine = trt, engine
         self._runtime = runtime  # It must outlive the engine.
         self._context = self._new_context()
-        self._ranges = {
+        self._ranges: dict[str, Any] = {
             port.name: [tuple(shape) for shape in engine.get_tensor_profile_shape(port.name, 0)]
+            if port.is_dynamic
+            else [tuple(port.shape)] * 3
             for port in manifest.inputs
         }
         self._inputs: list[DeviceTensor] | None = None

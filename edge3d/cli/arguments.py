@@ -71,11 +71,14 @@ def parser() -> argparse.ArgumentParser:
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe"
     )
     sub.add_argument("--teacher", metavar="CHECKPOINT", help="also learn from this model's scores")
+    sub.add_argument("--start-from", metavar="CHECKPOINT", help="fine-tune this, or a shipped model")
     sub.add_argument("--threads", type=_count, help="CPU threads (default: all)")
 
-    sub = command("export", "write a checkpoint as portable ONNX", "--json")
-    sub.add_argument("checkpoint", metavar="CHECKPOINT", help="a .pt file, or a run's folder")
+    sub = command("export", "write a checkpoint, or your own torch model, as portable ONNX", "--json")
+    sub.add_argument("source", metavar="SOURCE", help="a .pt file, a run's folder, or 'net.py:Net(40)'")
     sub.add_argument("-o", "--output", default="model.onnx")
+    sub.add_argument("--weights", help="for your own model: its state dict")
+    sub.add_argument("--shapes", type=_shapes, help="for your own model: its inputs, such as points:1x3x1024")
 
     sub = command("build", "build an engine from a model", "--threads", "--json")
     sub.add_argument("model", metavar="MODEL", help="an ONNX file, or a shipped model's name")
@@ -103,7 +106,8 @@ def parser() -> argparse.ArgumentParser:
     sub.add_argument("--topic", help="of bags")
 
     summary = "score an engine on a data set's test split"
-    command("eval", summary, "engine", "--data", "--fold", "--threads", "--json")
+    sub = command("eval", summary, "engine", "--data", "--fold", "--threads", "--json")
+    sub.add_argument("--confusion", metavar="PICTURE", help="draw a classifier's confusion matrix")
     summary = "compare an engine with its model on fresh inputs"
     command("verify", summary, "engine", "--model", "--shapes", "--threads", "--json")
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from edge3d.classify import class_scores, is_segmenter, segment
 from edge3d.cli.output import print_json
+from edge3d.confusion_picture import save_confusion
 from edge3d.engine import Engine
 from edge3d.errors import Error
 from edge3d.metrics import classification_scores, segmentation_scores, shape_iou
@@ -20,6 +21,8 @@ def main(arguments: Namespace) -> None:
 
 
 def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> None:
+    if arguments.confusion:
+        raise Error("only a classifier has a confusion matrix. Leave --confusion out.")
     if test.part_names() != engine.labels:
         raise Error("the engine knows other parts. Give the data set that it was trained on.")
     ious = []
@@ -49,6 +52,8 @@ def _classification(engine: Engine, test: data.Dataset, arguments: Namespace) ->
             "Give the data set that it was trained on."
         )
     report = classification_scores(truth, scores.argmax(1), names)
+    if arguments.confusion:
+        save_confusion(arguments.confusion, report.confusion, names)
     if arguments.json:
         print_json(report)
         return

@@ -24,7 +24,7 @@ def main(arguments: Namespace) -> None:
     if arguments.json:
         print_json(report)
         return
-    layers = report.pop("layers", [])
+    layers: list[Any] = report.pop("layers", [])
     for key, value in report.items():
         if value is not None:
             say(f"{key.removesuffix('_bytes').replace('_', ' '):16} {_as_text(key, value)}")
@@ -40,7 +40,7 @@ def _describe_model(path: str) -> dict[str, Any]:
 
     file = ModelFile.open(path)
     with explained(f"cannot read {path}", "Check that it is a valid ONNX model."):
-        model = prepared(file.proto)
+        model = prepared(file.proto, find_binary=True)
         return {
             "inputs": graph_facts.input_ports(model.graph),
             "outputs": graph_facts.output_ports(model.graph),

@@ -21,8 +21,8 @@ def main(arguments: Namespace) -> None:
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     folder = Path(arguments.output)
-    teacher = Checkpoint.load(arguments.teacher) if arguments.teacher else None
-    best = train(recipe, data.load(arguments.data), folder, arguments.fold, teacher)
+    teacher, start = (Checkpoint.load(x) if x else None for x in (arguments.teacher, arguments.start_from))
+    best = train(recipe, data.load(arguments.data), folder, arguments.fold, teacher, start)
 
     if arguments.json:
         print_json(

@@ -76,9 +76,24 @@ def step_of(node: ir.Node | None, axis: int) -> Step | None:
             return Step(
                 operand(node), output, _ONE, _ZERO, lambda x: np.where(x < 0, slopes * x, x)
             )
-    if (source := sign_source(output)) is not None:
-        return Step(source, output, _ONE, _ZERO, lambda x: np.where(x >= 0, 1.0, -1.0))
-    return None
+    return _two_valued(node, axis) if is_op(node, "Where", "Cast") else None
+
+
+def _two_valued(node: ir.Node, axis: int) -> Step | None:
+    """Where(test, a, b) or Cast(test), for a comparison of x with a constant."""
+    test = producer(node.inputs[0], "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+    if test is None or operand(test).dtype != ir.DataType.FLOAT:
+        return None
+    x = operand(test)
+    level = per_channel(constant_input(test, 1), x, axis)
+    choices = [per_channel(constant(value), x, axis) for value in node.inputs[1:]]
+    if_true, if_false = choices or (_ONE, _ZERO)
+    if level is None or if_true is None or if_false is None:
+        return None
+    side = 1 if test.op_type.startswith("Greater") else -1
+    direction = np.where(if_true >= if_false, side, -side).astype(float)
+    holds = np.greater_equal if test.op_type.endswith("Equal") else np.greater
+    return Step(x, node.outputs[0], direction, -direction * level, lambda y: np.where(holds(y * direction * side, 0), if_true, if_false))
 
 
 def _arithmetic(node: ir.Node, axis: int) -> Step | None:

@@ -69,6 +69,13 @@ def axes_of(node: ir.Node, index: int = 1) -> list[int] | None:
     return None if axes is None or not axis_count else [int(a) % axis_count for a in axes.flat]
 
 
+def permutation(node: ir.Node | None) -> list[int] | None:
+    """A Transpose's order of axes."""
+    if node is None or not is_op(node, "Transpose") or not rank(operand(node)):
+        return None
+    return attribute(node, "perm") or list(range(rank(operand(node))))[::-1]
+
+
 def dims(value: ir.Value) -> list[Any]:
     return list(value.shape) if value.shape is not None else []
 
@@ -161,6 +168,11 @@ class Emitter:
             name=node.name,
             **attributes(node),
         )
+
+    def transpose(self, x: ir.Value, order: list[int]) -> ir.Value:
+        if order == sorted(order):
+            return x
+        return self.op("Transpose", x, shape=[dims(x)[axis] for axis in order], perm=order)
 
     def affine(self, x: ir.Value, axis: int, scale: np.ndarray, shift: np.ndarray) -> ir.Value:
         """x * scale + shift along one axis, leaving out a part that changes nothing."""

@@ -32,7 +32,7 @@ from edge3d.passes.graph import (
 from edge3d.passes.sign_paths import SignInput, SignPath, find_tip, trace
 
 _INT32 = ir.DataType.INT32
-_MAX_WINDOW = 1024  # The kernels' limit on a kernel, stride, dilation, padding or pool.
+MAX_WINDOW = 1024  # The kernels' limit on a kernel, stride, dilation, padding or pool.
 
 
 def why_not_packed(layer: BinaryLayer) -> str | None:
@@ -40,8 +40,8 @@ def why_not_packed(layer: BinaryLayer) -> str | None:
         return "grouped convolutions have no 1-bit kernel"
     if layer.is_conv:
         sizes = [*layer.weight_shape[2:], *(n for v in layer.geometry.values() for n in v)]
-        if max(sizes) > _MAX_WINDOW:
-            return f"its kernel, stride, dilation or padding is above {_MAX_WINDOW}"
+        if max(sizes) > MAX_WINDOW:
+            return f"its kernel, stride, dilation or padding is above {MAX_WINDOW}"
     if not 2 <= rank(layer.sums) <= 5:
         return "its input needs a batch axis, and at most five axes"
     return None
@@ -246,11 +246,11 @@ def _pool_attributes(layer: BinaryLayer, pool: ir.Node | None) -> dict[str, Any]
             and attribute(pool, "auto_pad", "NOTSET") in ("NOTSET", "VALID")
         )
         window, strides = attribute(pool, "kernel_shape"), attribute(pool, "strides", [])
-        fits = layer.is_conv and is_plain and max(window + strides) <= _MAX_WINDOW
+        fits = layer.is_conv and is_plain and max(window + strides) <= MAX_WINDOW
         return {"pool_shape": window, "pool_strides": strides} if fits else None
     *outer, rows, _ = dims(layer.sums)
     over_last_rows = not layer.is_conv and outer and axes_of(pool) == [len(outer)]
-    if over_last_rows and isinstance(rows, int) and rows <= _MAX_WINDOW:
+    if over_last_rows and isinstance(rows, int) and rows <= MAX_WINDOW:
         window = [*[1] * (len(outer) - 1), rows]
         return {"pool_shape": window, "pool_strides": window}
     return None

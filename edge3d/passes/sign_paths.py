@@ -30,6 +30,9 @@ from edge3d.passes.graph import (
 )
 
 
+_LARGEST_KEY = int(np.finfo(np.float32).max.view(np.int32))
+
+
 @dataclass(frozen=True)
 class Thresholds:
     """bit = (pool(source * directions) >= levels) != flips, for each channel."""
@@ -59,9 +62,12 @@ class SignPath:
         pooled = self.pool.outputs[0]
         return SignPath(pooled, self.axis, [], None, self.after_pool, self.tip, self.axis)
 
-    def is_plus(self, pooled_source: np.ndarray) -> np.ndarray:
+    def evaluate(self, pooled_source: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return apply(self.before_pool + self.after_pool, pooled_source) >= 0
+            return apply(self.before_pool + self.after_pool, pooled_source)
+
+    def is_plus(self, pooled_source: np.ndarray) -> np.ndarray:
+        return self.evaluate(pooled_source) >= 0
 
     def integer_thresholds(self, largest: int) -> Thresholds:
         """For a source of whole numbers from -largest to largest."""
@@ -76,12 +82,20 @@ class SignPath:
     def float_thresholds(self) -> tuple[np.ndarray, np.ndarray]:
         """Float32 (directions, levels) with bit = source * directions >= levels. NaN gives -1."""
         assert self.pool is None
-        largest = int(np.finfo(np.float32).max.view(np.int32))
-        keys, flips = _bisect(lambda keys: self.is_plus(_nth_float(keys)), largest, self.channels)
+        keys, flips = self._bisect_floats()
         # Below a level is the same as at or below the float before it.
         keys = np.where(flips, 1 - keys, keys)
-        levels = np.where(keys <= -largest, -np.inf, _nth_float(keys))
+        levels = np.where(keys <= -_LARGEST_KEY, -np.inf, _nth_float(keys))
         return np.where(flips, -1, 1).astype(np.float32), levels.astype(np.float32)
+
+    def floats_around_threshold(self) -> np.ndarray:
+        """[4, channels]: the least float32, the two where the sign changes, and the greatest."""
+        keys, _ = self._bisect_floats()
+        ends = np.full(self.channels, _LARGEST_KEY)
+        return _nth_float(np.array([-ends, keys - 1, np.minimum(keys, ends), ends]))
+
+    def _bisect_floats(self) -> tuple[np.ndarray, np.ndarray]:
+        return _bisect(lambda keys: self.is_plus(_nth_float(keys)), _LARGEST_KEY, self.channels)
 
 
 def _bisect(

@@ -7,6 +7,9 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 import torch
@@ -27,22 +30,32 @@ from edge3d.passes.fold_thresholds import fold_thresholds
 from edge3d.passes.simplify import simplify
 from edge3d.sample_inputs import make_feeds
 from edge3d.verification import Comparison, compare
+from edge3d.manifest import Port
+from edge3d_export.adapt import PortableCalls, as_written, check_helpers, find_helpers, swapped
 from edge3d_export.freeze import frozen
+
+
+@dataclass(frozen=True)
+class ExportReport:
+    swapped: list[str]  # The model's own functions that edge3d's operators replaced.
+    inputs: list[Port]
+    check: Comparison
 
 
 def export(
     model: nn.Module,
-    example_input: Tensor | tuple[Tensor, ...],
+    example_input: Tensor | np.ndarray | tuple[Tensor | np.ndarray, ...],
     path: StrPath,
     *,
     labels: Sequence[str] | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
-) -> Comparison:
+) -> ExportReport:
     """Writes portable ONNX, once stock ONNX Runtime has run it to the model's own result.
 
     The batch axis is dynamic. So is the point count of a cloud, [B, N, 3] or [B, 3, N], where the
-    model allows it.
+    model allows it. The usual helpers of PointNet++ and DGCNN code are swapped for edge3d's
+    operators: see `edge3d_export.point_helpers`. FPS then always starts at the first point.
 
     Args:
         model: exported as in evaluation mode, and left unchanged.
@@ -51,19 +64,24 @@ def export(
     """
     given = example_input if isinstance(example_input, tuple | list) else (example_input,)
     examples = [_single_precision(torch.as_tensor(x).detach().cpu()) for x in given]
-    with explained("torch cannot export this model", "Make it traceable by torch.export."):
+    helpers = find_helpers(model)
+    if helpers:
+        with explained("the model cannot run on the example input"):
+            helpers = check_helpers(helpers, lambda: _run(model, examples, torch.float32))
+    with explained("torch cannot export this model", "Make it traceable by torch.export."), swapped(helpers):
         exported = _trace(model, examples, input_names or _input_names(examples), output_names)
     _make_portable(exported, labels)
     data = model_file.serialize(exported)
 
-    check = _check(model, exported, data, examples)
+    with as_written(helpers):
+        check = _check(model, exported, data, examples, rounds_alike=not helpers)
     if not check.passed:
         raise Error(
             f"the exported model differs from the torch model, so it was not saved: {check}. "
             "Look for randomness, or for Python branches on tensor values, in its forward()."
         )
     write_bytes(path, data)
-    return check
+    return ExportReport(list(map(str, helpers)), graph_facts.input_ports(exported.graph), check)
 
 
 def _single_precision(x: Tensor) -> Tensor:
@@ -96,6 +114,16 @@ def _quiet_torch() -> Iterator[None]:
         logger.setLevel(level)
 
 
+class _Portable(nn.Module):
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, *inputs: Tensor) -> Any:
+        with PortableCalls():
+            return self.model(*inputs)
+
+
 def _trace(
     model: nn.Module,
     examples: list[Tensor],
@@ -107,7 +135,7 @@ def _trace(
     axes = [{0: "batch"} | ({axis: "count"} if (axis := _point_axis(x)) else {}) for x in batches]
     with _quiet_torch():
         program = torch.onnx.export(
-            frozen(model),
+            _Portable(frozen(model)).eval(),
             batches,
             dynamo=True,
             optimize=False,
@@ -115,7 +143,7 @@ def _trace(
             opset_version=model_file.ONNX_OPSET,
             input_names=input_names,
             output_names=output_names,
-            dynamic_shapes=tuple(dict.fromkeys(names, torch.export.Dim.AUTO) for names in axes),
+            dynamic_shapes=(tuple(dict.fromkeys(names, torch.export.Dim.AUTO) for names in axes),),
         )
     assert program is not None
     inputs = program.model.graph.inputs
@@ -142,7 +170,7 @@ def _rename_axes(model: ir.Model, renames: dict[str, str]) -> None:
 def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
     for node in model.graph:
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
-        module = scopes[-2].removeprefix("network.") if len(scopes) > 1 else ""
+        module = scopes[-2].removeprefix("model").removeprefix(".").removeprefix("network.") if len(scopes) > 1 else ""
         is_layer = node.op_type in (*WEIGHTED, *binary_conv.BODIES)
         node.name = module if module and is_layer else node.op_type.lower()
     simplify(model, keep_float64=True)
@@ -162,7 +190,7 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
         model_file.set_labels(model, list(labels))
 
 
-def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor]) -> Comparison:
+def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor], *, rounds_alike: bool) -> Comparison:
     """On the example, and on other inputs in a batch of another size."""
     ports = graph_facts.input_ports(exported.graph)
     session = stock_session(data)
@@ -187,7 +215,7 @@ def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Ten
             lambda feeds: session.run(None, feeds),
             expected,
             inputs,
-            is_exact=is_exact(exported),
+            is_exact=rounds_alike and is_exact(exported),
             fp16=False,
         )
 
@@ -195,5 +223,6 @@ def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Ten
 @torch.no_grad()
 def _run(model: nn.Module, inputs: list[Tensor], dtype: torch.dtype) -> list[np.ndarray]:
     twin = copy.deepcopy(model).cpu().to(dtype).eval()
-    outputs = twin(*(x.to(dtype) if x.is_floating_point() else x for x in inputs))
+    with PortableCalls():
+        outputs = twin(*(x.to(dtype) if x.is_floating_point() else x for x in inputs))
     return [x.numpy() for x in torch.utils._pytree.tree_leaves(outputs) if x is not None]

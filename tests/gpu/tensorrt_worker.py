@@ -149,40 +149,6 @@ def _run_standard(model, node, arrays):
     return session.run(None, {x.name: array for x, array in zip(inputs, arrays, strict=True)})
 
 
-def _run_plugin(trt, library, name, fields, inputs):
-    types = {"float32": trt.float32, "int32": trt.int32, "int64": trt.int64}
-    fields = [(key, getattr(trt.PluginFieldType, kind), data) for key, kind, data in fields]
-    specs, workspace_bytes = _drive_build_phase(library, name, fields, inputs, types)
-    outputs = [np.empty(shape, dtype) for dtype, shape in specs]
-
-    creator = trt.get_plugin_registry().get_creator(
-        name, backend.PLUGIN_VERSION, backend.PLUGIN_NAMESPACE
-    )
-    given = trt.PluginFieldCollection(
-        [trt.PluginField(key, data, kind) for key, kind, data in fields]
-    )
-    built = creator.create_plugin(name, given, trt.TensorRTPhase.BUILD)
-    runtime = trt.IPluginV3OneRuntime  # Its methods take the plugin itself.
-    stored = runtime.get_fields_to_serialize(built)
-    copies = [(x.name, np.array(x.data), x.type) for x in stored]
-    del stored, built
-    reloaded = trt.PluginFieldCollection([trt.PluginField(*field) for field in copies])
-    plugin = creator.create_plugin(name, reloaded, trt.TensorRTPhase.RUNTIME).clone()
-
-    def describe(array):
-        description = trt.PluginTensorDesc()
-        description.dims, description.type = array.shape, types[array.dtype.name]
-        description.format = trt.TensorFormat.LINEAR
-        return description
-
-    descriptions = [list(map(describe, arrays)) for arrays in (inputs, outputs)]
-    addresses = [[x.ctypes.data for x in arrays] for arrays in (inputs, outputs)]
-    workspace = np.empty(workspace_bytes, np.uint8)
-    runtime.on_shape_change(plugin, *descriptions)
-    runtime.enqueue(plugin, *descriptions, *addresses, workspace.ctypes.data, 0)
-    return outputs
-
-
 class _Field(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -192,22 +158,32 @@ class _Field(ctypes.Structure):
     )
 
 
-def _drive_build_phase(library, name, fields, inputs, types):
-    """The outputs' types and shapes, and the workspace. See tests/native/drive_plugin.cpp."""
-    layout, names = native._TENSOR, {int(code): name for name, code in types.items()}
-    packed = b"".join(
-        layout.pack(int(types[x.dtype.name]), x.ndim, *x.shape, *[0] * (8 - x.ndim)) for x in inputs
-    )
-    table = (_Field * len(fields))(
-        *(_Field(k.encode(), x.ctypes.data, int(kind), x.size) for k, kind, x in fields)
-    )
-    outputs, workspace = ctypes.create_string_buffer(8 * layout.size), ctypes.c_size_t()
-    count = ctypes.CDLL(library).drive_build_phase(
-        name.encode(), table, len(fields), packed, len(inputs), outputs, ctypes.byref(workspace)
-    )
-    assert count > 0, f"{name} failed at step {-count}"
-    described = list(layout.iter_unpack(outputs.raw))[:count]
-    return [(names[code], shape[:rank]) for code, rank, *shape in described], workspace.value
+def _run_plugin(trt, library, name, fields, inputs):
+    """The registry creates it, and tests/native/drive_plugin.cpp takes it through both phases."""
+    fields = [(key, data, getattr(trt.PluginFieldType, kind)) for key, kind, data in fields]
+    creator = trt.get_plugin_registry().get_creator(name, backend.PLUGIN_VERSION, backend.PLUGIN_NAMESPACE)
+    given = trt.PluginFieldCollection([trt.PluginField(*field) for field in fields])
+    assert creator.create_plugin(name, given, trt.TensorRTPhase.BUILD) is not None
+
+    codes = {"float32": int(trt.float32), "int32": int(trt.int32), "int64": int(trt.int64)}
+    layout, driver = native._TENSOR, ctypes.CDLL(library)
+
+    def described(arrays):
+        return b"".join(layout.pack(codes[x.dtype.name], x.ndim, *x.shape, *[0] * (8 - x.ndim)) for x in arrays)
+
+    table = [_Field(key.encode(), x.ctypes.data, int(kind), x.size) for key, x, kind in fields]
+    node = name.encode(), (_Field * len(table))(*table), len(table)
+    shapes, workspace_bytes = ctypes.create_string_buffer(8 * layout.size), ctypes.c_size_t()
+    count = driver.drive_build_phase(*node, described(inputs), len(inputs), shapes, ctypes.byref(workspace_bytes))
+    assert count > 0, f"{name} failed at step {-count} of the build"
+
+    dtypes = {code: dtype for dtype, code in codes.items()}
+    outputs = [np.empty(shape[:rank], dtypes[code]) for code, rank, *shape in [*layout.iter_unpack(shapes.raw)][:count]]
+    arrays, workspace = inputs + outputs, np.empty(workspace_bytes.value, np.uint8)
+    buffers = (ctypes.c_void_p * len(arrays))(*(x.ctypes.data for x in arrays))
+    status = driver.drive_run_phase(*node, described(arrays), len(inputs), count, buffers, workspace.ctypes)
+    assert status == 0, f"{name} failed at step {-status} of the run"
+    return outputs
 
 
 if __name__ == "__main__":

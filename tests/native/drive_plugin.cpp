@@ -1,6 +1,6 @@
-// Calls a plugin's build-phase methods as TensorRT's builder does. The lean runtime has no builder,
-// and only a builder can make the IExprBuilder that shapes need, so this supplies one that
-// evaluates each expression at once.
+// Calls a plugin's methods in the order that TensorRT does. The Python bindings cannot: there they
+// are empty stand-ins that only carry documentation. The lean runtime has no builder either, and
+// only a builder makes the IExprBuilder that shapes need, so this has one that evaluates at once.
 #include <NvInferRuntime.h>
 
 #include <cstring>
@@ -84,21 +84,30 @@ bool takes_only_its_own_formats(trt::IPluginV3OneBuild& build,
   return true;
 }
 
+using Plugin = std::unique_ptr<trt::IPluginV3>;
+
+Plugin create(const char* name, const trt::PluginFieldCollection* fields, trt::TensorRTPhase phase) {
+  int32_t count = 0;
+  auto* const* creators = getCreators(count);
+  for (int i = 0; i < count; ++i) {
+    auto* creator = static_cast<trt::IPluginCreatorV3One*>(creators[i]);
+    if (!std::strcmp(creator->getPluginName(), name)) return Plugin(creator->createPlugin(name, fields, phase));
+  }
+  return nullptr;
+}
+
+trt::IPluginV3OneRuntime& runtime_of(const Plugin& plugin) {
+  return *static_cast<trt::IPluginV3OneRuntime*>(plugin->getCapabilityInterface(trt::PluginCapabilityType::kRUNTIME));
+}
+
 }  // namespace
 
 // Types are numbered as in nvinfer1::DataType. Returns the output count, or minus the failed step.
 extern "C" __attribute__((visibility("default"))) int drive_build_phase(
     const char* name, const trt::PluginField* fields, int field_count, const edge3d_tensor* inputs,
     int input_count, edge3d_tensor* outputs, size_t* workspace_bytes) {
-  int32_t creator_count = 0;
-  auto* const* creators = getCreators(creator_count);
-  std::unique_ptr<trt::IPluginV3> plugin;
   const trt::PluginFieldCollection collection{field_count, fields};
-  for (int i = 0; i < creator_count; ++i) {
-    auto* creator = static_cast<trt::IPluginCreatorV3One*>(creators[i]);
-    if (!std::strcmp(creator->getPluginName(), name))
-      plugin.reset(creator->createPlugin(name, &collection, trt::TensorRTPhase::kBUILD));
-  }
+  Plugin plugin = create(name, &collection, trt::TensorRTPhase::kBUILD);
   if (!plugin) return -1;
   plugin.reset(plugin->clone());
   auto& build = *static_cast<trt::IPluginV3OneBuild*>(
@@ -134,4 +143,26 @@ extern "C" __attribute__((visibility("default"))) int drive_build_phase(
   *workspace_bytes = build.getWorkspaceSize(tensors.data(), input_count,
                                             tensors.data() + input_count, output_count);
   return output_count;
+}
+
+// `tensors` and `buffers` are the inputs and then the outputs. Returns zero, or minus the failed step.
+extern "C" __attribute__((visibility("default"))) int drive_run_phase(
+    const char* name, const trt::PluginField* fields, int field_count, const edge3d_tensor* tensors,
+    int input_count, int output_count, void* const* buffers, void* workspace) {
+  const trt::PluginFieldCollection collection{field_count, fields};
+  Plugin plugin = create(name, &collection, trt::TensorRTPhase::kBUILD);
+  if (!plugin) return -1;
+  // Each plugin is deleted once the next exists, so the sanitizer sees any pointer that is kept.
+  plugin = create(name, runtime_of(plugin).getFieldsToSerialize(), trt::TensorRTPhase::kRUNTIME);
+  if (!plugin) return -2;
+  plugin.reset(runtime_of(plugin).attachToContext(nullptr));
+
+  std::vector<trt::PluginTensorDesc> descriptions;
+  for (int i = 0; i < input_count + output_count; ++i) {
+    const trt::DynamicPluginTensorDesc described = describe(tensors[i]);
+    descriptions.emplace_back(described.desc).dims = described.max;
+  }
+  const trt::PluginTensorDesc *inputs = descriptions.data(), *outputs = inputs + input_count;
+  if (runtime_of(plugin).onShapeChange(inputs, input_count, outputs, output_count)) return -3;
+  return runtime_of(plugin).enqueue(inputs, outputs, buffers, buffers + input_count, workspace, nullptr) ? -4 : 0;
 }

@@ -1,11 +1,17 @@
 import dataclasses
+import os
 import pickle
+import socket
+import subprocess
+import sys
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
-from edge3d import Error
+from edge3d import Error, pretrained
+from support import graphs, networks
 from edge3d.nn import BinaryLinear
 from edge3d_train import data, loop, losses
 from edge3d_train.checkpoint import Checkpoint
@@ -126,3 +132,35 @@ def test_shipped_recipes_are_named_for_their_model(name):
 def test_mistakes_in_a_recipe(change, message):
     with pytest.raises(Error, match=message):
         load_recipe("voxnet-modelnet10", [change])
+
+
+def test_fine_tuning_keeps_all_but_the_layer_that_scores_classes(dataset, tmp_path):
+    shipped = Checkpoint.load("voxnet-binary-modelnet10")
+    recipe = load_recipe("voxnet-binary-modelnet10", ["epochs=1", "batch_size=4", "optimizer.rate=1e-6"])
+    tuned = loop.train(recipe, dataset, tmp_path, start=shipped).model().network
+    assert torch.equal(tuned.conv2.weight.sign(), shipped.model().network.conv2.weight.sign())
+    assert tuned.fc2.out_features == 2
+    with pytest.raises(Error, match="starting model is a voxnet"):
+        loop.train(RECIPE, dataset, tmp_path / "other", start=shipped)
+
+
+@pytest.mark.parametrize("name", pretrained.names())
+def test_a_shipped_model_has_its_card_and_the_checkpoint_that_it_came_from(name):
+    x, path = networks.objects(*[2000] * 8) * 3, pretrained.path_of(name)
+    expected = networks.in_float64(Checkpoint.load(name).model(), x)
+    np.testing.assert_allclose(graphs.run_stock(onnx.load(path), x)[0], expected, atol=1e-4)
+    assert "Terms" in path.with_suffix(".md").read_text()
+
+
+def test_two_processes_train_one_model(tmp_path):
+    write_class_folders(tmp_path / "data")
+    launch = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    train = "-m edge3d train voxnet-binary-modelnet10 --data data -o run --epochs 4 --set batch_size=8"
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, *f"{launch} {port} {train}".split()]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=200)
+    assert len((tmp_path / "run/log.jsonl").read_text().splitlines()) == 4
+    assert Checkpoint.load(tmp_path / "run").validation_score == 1
+    assert any((tmp_path / "run/tensorboard").iterdir())

@@ -9,8 +9,11 @@ import torch
 
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, replacing
+from edge3d import pretrained
+from edge3d.nn import BinaryLayer
+from edge3d.ops.binary_conv import from_file_bits, to_file_bits
 from edge3d_train.models import Recognizer
-from edge3d_train.recipe import Recipe, recipe_from
+from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
 FORMAT_VERSION = 1
 BEST, LAST = "best.pt", "last.pt"
@@ -33,7 +36,9 @@ class Checkpoint:
 
     @staticmethod
     def locate(path: StrPath) -> Path:
-        """A run's folder stands for its best checkpoint."""
+        """A run's folder stands for its best checkpoint, and a shipped model's name for its own."""
+        if not Path(path).exists() and str(path) in pretrained.names():
+            return pretrained.path_of(str(path)).with_suffix(".pt")
         return Path(path, BEST) if Path(path).is_dir() else Path(path)
 
     @classmethod
@@ -54,8 +59,36 @@ class Checkpoint:
         with explained(f"{path} is damaged"):
             return cls(**contents | {"recipe": recipe_from(contents["recipe"])})
 
+    def compact(self) -> "Checkpoint":
+        """For shipping: no optimiser, and each binary layer's weights as signs and magnitudes."""
+        weights = dict(self.weights)
+        for name, layer in self.model().named_modules():
+            if isinstance(layer, BinaryLayer):
+                signs = to_file_bits((weights.pop(f"{name}.weight") >= 0).numpy())
+                weights[f"{name}.signs"] = torch.from_numpy(signs)
+                weights[f"{name}.alpha"] = layer.alpha().detach().clone()
+        return dataclasses.replace(self, weights=weights, optimizer=None)
+
+    def model_for(self, settings: ModelSettings, labels: list[str]) -> Recognizer:
+        """A start for fine-tuning. With other classes, the layer that scores them starts afresh."""
+        own = self.recipe.model
+        if (own.network, own.width) != (settings.network, settings.width):
+            raise Error(f"the starting model is a {own.network} of width {own.width}. Use a recipe for that.")
+        model, weights = Recognizer(settings, len(labels)), self.model().state_dict()
+        if labels != self.labels:
+            sized, resized = (Recognizer(own, count).state_dict() for count in (2, 3))
+            weights = {key: x for key, x in weights.items() if sized[key].shape == resized[key].shape}
+        model.load_state_dict(weights, strict=False)
+        return model
+
     def model(self) -> Recognizer:
         model = Recognizer(self.recipe.model, len(self.labels))
         with explained("the checkpoint's weights do not fit its network"):
-            model.load_state_dict(self.weights)
+            weights = dict(self.weights)
+            for name in [key.removesuffix(".signs") for key in weights if key.endswith(".signs")]:
+                shape = model.get_parameter(f"{name}.weight").shape
+                is_plus = torch.from_numpy(from_file_bits(weights.pop(f"{name}.signs").numpy(), shape))
+                alpha = weights.pop(f"{name}.alpha").reshape(-1, *[1] * (len(shape) - 1))
+                weights[f"{name}.weight"] = torch.where(is_plus, alpha, -alpha)
+            model.load_state_dict(weights)
         return model.eval()

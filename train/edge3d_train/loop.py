@@ -22,6 +22,8 @@ from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
+from edge3d_train.processes import Processes, joined
+from edge3d_train.run_log import log_epoch
 from edge3d_train.recipe import OptimizerSettings, Recipe
 from edge3d_train.tasks import task_for
 
@@ -35,13 +37,16 @@ def train(
     run_folder: Path,
     fold: int | None = None,
     teacher: Checkpoint | None = None,
+    start: Checkpoint | None = None,
 ) -> Checkpoint:
     """Trains, or resumes the run in `run_folder`, and returns the checkpoint that validated best.
 
-    The test split, or `fold`, is dropped before anything else sees the data.
+    The test split, or `fold`, is dropped before anything else sees the data. `start` gives the
+    first weights, for fine-tuning.
     """
     _keep_freed_memory()
-    return _Run(recipe, dataset.training_part(fold), run_folder, teacher).finish()
+    with joined() as processes:
+        return _Run(recipe, dataset.training_part(fold), run_folder, teacher, start, processes).finish()
 
 
 def learning_rate(recipe: Recipe, epochs_done: float) -> float:
@@ -56,9 +61,9 @@ def learning_rate(recipe: Recipe, epochs_done: float) -> float:
 
 class _Run:
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, folder: Path, teacher: Checkpoint | None
+        self, recipe: Recipe, dataset: Dataset, folder: Path, teacher: Checkpoint | None, start: Checkpoint | None, processes: Processes
     ) -> None:
-        self.recipe, self.folder = recipe, folder
+        self.recipe, self.folder, self.processes = recipe, folder, processes
         self.training, self.validation = dataset.split_validation(recipe.validation)
         self.task = task_for(recipe)
         self.labels = self.task.labels(dataset)
@@ -67,10 +72,12 @@ class _Run:
         if teacher and teacher.labels != self.labels:
             raise Error("the teacher knows other classes. Train it on this data first.")
         self.inputs = {"data": _fingerprint(dataset), "teacher": teacher is not None}
+        if self._batch_size() < 2 * processes.count:
+            raise Error("each process needs two clouds of every batch. Raise batch_size.")
 
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device = processes.device
         torch.manual_seed(recipe.seed)
-        self.model = self._placed(Recognizer(recipe.model, len(self.labels)))
+        self.model = self._placed(start.model_for(recipe.model, self.labels) if start else Recognizer(recipe.model, len(self.labels)))
         self.teacher = self._placed(teacher.model()) if teacher else None
         self.optimizer = _optimizer(recipe.optimizer, self.model)
         self.epoch = 0
@@ -79,6 +86,8 @@ class _Run:
             self._resume(Checkpoint.load(folder / LAST))
         elif (folder / BEST).exists():
             raise Error(f"{folder} holds a model from another run. Choose another folder.")
+        self.shared_model = processes.shared(self.model)
+        processes.wait_for_all()
 
     def finish(self) -> Checkpoint:
         epochs = self.recipe.epochs
@@ -92,7 +101,9 @@ class _Run:
             if self.epoch > 0.9 * epochs or self.epoch % math.ceil(epochs / 10) == 0:
                 record |= self._validate()
             self._save(LAST)
-            self._log(record | {"seconds": time.perf_counter() - started})
+            if self.processes.leads:
+                log_epoch(self.folder, self.epoch, epochs, record | {"seconds": time.perf_counter() - started})
+        self.processes.wait_for_all()
         return Checkpoint.load(self.folder / BEST)
 
     def _placed(self, model: Recognizer) -> Recognizer:
@@ -123,11 +134,13 @@ class _Run:
 
     def _training_batches(self) -> Iterator[tuple[Tensor, Tensor]]:
         # Seeding each epoch afresh makes a resumed run equal an unbroken one.
+        rank, count = self.processes.rank, self.processes.count
         rng = np.random.default_rng([self.recipe.seed, self.epoch])
-        torch.manual_seed(int(rng.integers(2**63)))
+        torch.manual_seed(int(rng.integers(2**63)) + rank)
         order = self.training.epoch_order(rng, self.recipe.balance_classes)
         size = self._batch_size()
-        for rows in order[: len(order) // size * size].reshape(-1, size):
+        rng = rng.spawn(count)[rank] if count > 1 else rng
+        for rows in order[: len(order) // size * size].reshape(-1, size)[:, rank::count]:
             clouds, kept = [], []
             for row in rows:
                 cloud = self.training.clouds[row]
@@ -155,11 +168,11 @@ class _Run:
     def _step(self, points: Tensor, targets: Tensor) -> Tensor:
         counted = targets >= 0
 
-        def scores_of(model: Recognizer) -> Tensor:
+        def scores_of(model: torch.nn.Module) -> Tensor:
             with self._autocast():
                 return self.task.scores(model(points))[counted].float()
 
-        scores = scores_of(self.model)
+        scores = scores_of(self.shared_model)
         with torch.no_grad():
             taught = scores_of(self.teacher) if self.teacher else None
         loss = training_loss(self.recipe.loss, self.model, scores, targets[counted], taught)
@@ -191,6 +204,8 @@ class _Run:
         return {"validation": score}
 
     def _save(self, name: str) -> None:
+        if not self.processes.leads:
+            return
         Checkpoint(
             self.recipe,
             self.labels,
@@ -200,12 +215,6 @@ class _Run:
             self.inputs,
             self.optimizer.state_dict() if name == LAST else None,
         ).save(self.folder / name)
-
-    def _log(self, record: dict[str, Any]) -> None:
-        figures = "  ".join(f"{name} {value:.4g}" for name, value in record.items())
-        note(f"Epoch {self.epoch}/{self.recipe.epochs}  {figures}")
-        with (self.folder / "log.jsonl").open("a") as log:
-            print(json.dumps({"epoch": self.epoch} | record), file=log)
 
 
 def _optimizer(settings: OptimizerSettings, model: torch.nn.Module) -> torch.optim.Optimizer:

@@ -1,0 +1,74 @@
+"""Rewrites each gather of neighbours' features, however it is spelt, as one batched GatherND.
+
+A candidate is made from one float tensor by moves alone, and from one search's indices by integer
+arithmetic alone. It is then tried on random features and indices.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from edge3d.ops.dispatch import DOMAIN
+from edge3d.passes.edges import gather_rows, gathered_rows
+from edge3d.passes.graph import Emitter, dims, is_op, is_private, nodes, operand, producer, rank, replace, tidy, users
+from edge3d.passes.probes import Probe, varying_values
+
+_VIEWS = ("Reshape", "Flatten", "Transpose", "Unsqueeze", "Squeeze", "Expand")
+_ON_INDICES = (*_VIEWS, "Add", "Concat", "Cast", "Tile")
+_SEARCHES = ("NearestNeighbors", "NearestFeatures", "BallQuery")
+
+
+def find_gathers(model: ir.Model) -> None:
+    varying, emit = varying_values(model), Emitter(model)
+    candidates = []
+    for node in nodes(model, "Gather", "GatherND", "GatherElements"):
+        indices = _search_result(operand(node, 1), varying)
+        if indices is not None and not gathered_rows(node.outputs[0]) and node.outputs[0].dtype == ir.DataType.FLOAT:
+            candidates.append((node, indices))
+    probe = Probe(model) if candidates else None
+    found = [(indices, _test(probe, node, indices)) for node, indices in candidates if probe]
+    replaced: dict[ir.Value, ir.Value] = {}
+    for indices, match in found:
+        if match:
+            features, is_channel_first, result, order = match
+            rows = replaced.get(features, features)
+            rows = emit.transpose(rows, [0, 2, 1]) if is_channel_first else rows
+            replace(result, replaced.setdefault(result, emit.transpose(gather_rows(emit, rows, indices), order)))
+    tidy(model)
+
+
+def _search_result(value: ir.Value, varying: set[ir.Value]) -> ir.Value | None:
+    """The indices [B, Q, k] that `value` is worked out from."""
+    while node := producer(value, *_ON_INDICES):
+        inputs = varying.intersection(node.inputs)
+        if len(inputs) != 1:
+            return None
+        (value,) = inputs
+    source = value
+    while cut := producer(source, "Slice"):
+        source = operand(cut)
+    return value if producer(source, *_SEARCHES, domain=DOMAIN) and rank(value) == 3 else None
+
+
+def _test(probe: Probe, gather: ir.Node, indices: ir.Value) -> tuple[ir.Value, bool, ir.Value, list[int]] | None:
+    """The features, whether they are channel-first, the result and the order of its axes."""
+    features, result = operand(gather), gather.outputs[0]
+    while rank(features) != 3 and (view := producer(features, *_VIEWS)):
+        features = operand(view)
+    while rank(result) != 4 and is_private(result) and is_op(users(result)[0], *_VIEWS):
+        result = users(result)[0].outputs[0]
+    if rank(features) != 3 or rank(result) != 4:
+        return None
+
+    seen_features, seen_indices = probe.seen([features, indices])
+    values = probe.rng.standard_normal(seen_features.shape, np.float32)
+    chosen = probe.rng.integers(seen_indices.max() + 1, size=seen_indices.shape)
+    actual = probe.run(result, {features: values, indices: chosen})
+    for is_channel_first in (False, True):
+        rows = values.swapaxes(1, 2) if is_channel_first else values
+        if len(rows) != len(chosen) or chosen.max() >= rows.shape[1] or not isinstance(dims(features)[2 - is_channel_first], int):
+            continue
+        expected = rows[np.arange(len(rows))[:, None, None], chosen]
+        for order in ([0, 1, 2, 3], [0, 3, 1, 2]):
+            if np.array_equal(actual, expected.transpose(order)):
+                return features, is_channel_first, result, order
+    return None

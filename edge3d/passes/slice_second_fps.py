@@ -1,0 +1,34 @@
+"""Sampling FPS's own samples again takes them in the same order, so a gather by it is a slice.
+
+gather(rows, fps(gather(points, fps(points, n)), m))  ->  rows[:, :m]     for m <= n
+"""
+
+import onnx_ir as ir
+
+from edge3d.ops.dispatch import DOMAIN
+from edge3d.passes.edges import gathered_rows
+from edge3d.passes.graph import Emitter, attribute, dims, nodes, operand, producer, replace, tidy
+
+_FPS = "FarthestPointSample"
+
+
+def slice_second_fps(model: ir.Model) -> None:
+    emit = Emitter(model)
+    again = [node for node in nodes(model, _FPS, domain=DOMAIN) if _samples_in(operand(node)) >= attribute(node, "samples")]
+    taken = {node.outputs[1]: operand(node) for node in again}
+    for gather in nodes(model, "GatherND"):
+        found = gathered_rows(gather.outputs[0])
+        if found and found[1].producer() in again:
+            taken[gather.outputs[0]] = found[0]
+    slices = {old: emit.op("Slice", rows, [0], [dims(old)[1]], [1], shape=dims(old)) for old, rows in taken.items()}
+    for old, new in slices.items():
+        replace(old, new)
+    tidy(model)
+
+
+def _samples_in(points: ir.Value) -> int:
+    """How many, if `points` are an FPS's samples in their order. Otherwise zero."""
+    found = gathered_rows(points)
+    fps = producer(found[1] if found else points, _FPS, domain=DOMAIN)
+    is_samples = fps and (found[0] is fps.inputs[0] if found else points is fps.outputs[1])
+    return attribute(fps, "samples") if fps and is_samples else 0
