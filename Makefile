@@ -2,22 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: demo develop test lint format benchmarks gpu-wheels gpu-check
+.PHONY: demo develop test lint format benchmarks endurance install-check gpu-wheels gpu-check
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet 'pip>=25.1'
 
-# The CUDA kernels take minutes to compile for every chip, so the demo builds for this GPU or none.
+# The CUDA kernels take minutes to compile for every chip, so these build for this machine's GPU.
+HAS_GPU := $(shell nvidia-smi -L 2>/dev/null)
+
 demo: $(BIN)/pip
-	$(if $(shell nvidia-smi -L 2>/dev/null),CUDAARCHS=native,EDGE3D_CUDA=OFF) $(BIN)/pip install --quiet .
+	$(if $(HAS_GPU),CUDAARCHS=native,EDGE3D_CUDA=OFF) $(BIN)/pip install --quiet .
 	$(BIN)/edge3d demo
 
 # An editable install that recompiles only what has changed.
 develop: $(BIN)/pip
 	$(BIN)/pip install --quiet --group test
-	PATH="$(CURDIR)/$(BIN):$$PATH" pip install --quiet --no-build-isolation \
-	    --config-settings build-dir=build/native --editable '.[train,formats,plots,gpu]'
+	PATH="$(CURDIR)/$(BIN):$$PATH" CUDAARCHS=$(if $(HAS_GPU),native,87-real) \
+	    pip install --quiet --no-build-isolation --config-settings build-dir=build/native \
+	    --editable '.[train,formats,plots,gpu]'
 
 test: develop
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --quiet --numprocesses auto $(TESTS)
@@ -38,6 +41,12 @@ benchmarks: develop
 	$(BIN)/pip install --quiet --group benchmarks
 	status=0; for name in voxel_networks point_operators point_networks foreign_models; do \
 	    PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+
+endurance: develop
+	PATH="$(CURDIR)/$(BIN):$$PATH" EDGE3D_FRAMES=1000000 pytest --quiet -s tests/embedding -k endures
+
+install-check:
+	PYTHON=$(PYTHON) scripts/install-check
 
 gpu-wheels: $(BIN)/pip
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/gpu-wheels

@@ -4,17 +4,27 @@ import time
 
 import numpy as np
 import onnx
-import peers
 import torch
-from hand_rewrite import hand_rewrite
-from harness import SHARED, Report, calibrated, engine_of, exported, fastest, in_rotation, medians, scratch_path
-from support import binary_models, research_models
 
+import peers
 from edge3d import Engine, ops
 from edge3d.clouds import pad_clouds
 from edge3d.terminal import format_bytes, format_seconds
 from edge3d_train import data, models
 from edge3d_train.recipe import ModelSettings
+from hand_rewrite import hand_rewrite
+from harness import (
+    SHARED,
+    Report,
+    calibrated,
+    engine_of,
+    exported,
+    fastest,
+    in_rotation,
+    medians,
+    scratch_path,
+)
+from support import binary_models, research_models
 
 POINT_NETWORKS = {
     "PointNet++": research_models.PointNet2,
@@ -45,8 +55,12 @@ def measure_binary_networks(report: Report) -> None:
     grids = ops.voxelize(pad_clouds(data.load(SHARED / "data/modelnet10_voxels.npz").clouds[::150]))
     images = np.random.default_rng(0).standard_normal((4, 3, 224, 224), np.float32)
     brevitas = scratch_path("brevitas.onnx")
-    binary_models.export_brevitas(calibrated(binary_models.brevitas_cnn(), grids), grids[:1], brevitas)
-    resnet = peers.plain_export(calibrated(binary_models.resnet18(), images), [images[:1]], "resnet")
+    binary_models.export_brevitas(
+        calibrated(binary_models.brevitas_cnn(), grids), grids[:1], brevitas
+    )
+    resnet = peers.plain_export(
+        calibrated(binary_models.resnet18(), images), [images[:1]], "resnet"
+    )
     for name, path, make, batch in [
         ("Brevitas 3D CNN", brevitas, binary_models.brevitas_cnn, grids),
         ("binary ResNet-18", resnet, binary_models.resnet18, images),
@@ -60,7 +74,9 @@ def measure_binary_networks(report: Report) -> None:
 
 def print_sizes_and_latencies(engines: dict[str, Engine], batch: np.ndarray) -> None:
     rows = np.ascontiguousarray(batch.swapaxes(1, 2))
-    engines["PointNet"] = engine_of(exported(calibrated(research_models.PointNet(), batch), batch[:1], "pointnet"))
+    engines["PointNet"] = engine_of(
+        exported(calibrated(research_models.PointNet(), batch), batch[:1], "pointnet")
+    )
     calls = {name: in_rotation(engine, list(batch[:, None])) for name, engine in engines.items()}
     for name, binary in (("FastPointNN", False), ("FastPointNN, 1-bit", True)):
         model = calibrated(models.Recognizer(ModelSettings("fastpointnn", binary), 40), rows)
@@ -68,7 +84,10 @@ def print_sizes_and_latencies(engines: dict[str, Engine], batch: np.ndarray) -> 
         calls[name] = in_rotation(engines[name], list(rows[:, None]))
     print("\n| Network | Weights | Latency |\n|---|--:|--:|")
     for name, seconds in sorted(medians(calls).items(), key=lambda item: item[1]):
-        print(f"| {name} | {format_bytes(engines[name].manifest.weight_bytes)} | {format_seconds(seconds)} |")
+        print(
+            f"| {name} | {format_bytes(engines[name].manifest.weight_bytes)} | "
+            f"{format_seconds(seconds)} |"
+        )
 
 
 def main() -> None:

@@ -27,7 +27,8 @@ _CLOSENESS = f"""
 
 _BODIES = [
     *(
-        f"{name} <k> (points, queries) => (indices, values) {{ {_CLOSENESS} values, indices = TopK (closeness, counts) }}"
+        f"{name} <k> (points, queries) => (indices, "
+        f"values) {{ {_CLOSENESS} values, indices = TopK (closeness, counts) }}"
         for name in ("NearestNeighbors", "NearestFeatures")
     ),
     f"""BallQuery <radius, k> (points, queries) => (indices) {{

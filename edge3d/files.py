@@ -11,9 +11,15 @@ from edge3d.errors import Error, explained
 
 StrPath = str | os.PathLike[str]
 
+MAX_FILE_BYTES = 2**31
+
 
 def read_bytes(path: StrPath) -> bytes:
     with explained(f"cannot read {path}", "Check the path."):
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise Error(
+                f"{path} is larger than the limit of 2 GiB. Check that it is the right file."
+            )
         data = Path(path).read_bytes()
     if not data:
         raise Error(f"{path} is empty. Save or copy it again.")

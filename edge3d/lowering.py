@@ -7,15 +7,14 @@ import onnx_ir as ir
 
 from edge3d.errors import Error
 from edge3d.model_file import upgraded
-from edge3d.passes.find_knn import REPLACED_SEARCH, find_knn
-from edge3d.passes.find_gathers import find_gathers
-from edge3d.passes.drop_training_forms import drop_training_forms
-from edge3d.passes.sink_transposes import sink_transposes
-from edge3d.passes.apply_per_point import apply_per_point
-from edge3d.passes.find_binary_layers import find_binary_layers
 from edge3d.ops.dispatch import DOMAIN
+from edge3d.passes.apply_per_point import apply_per_point
 from edge3d.passes.binary_layers import BinaryLayer, binary_layers, largest_sum
 from edge3d.passes.channelwise import sign_source
+from edge3d.passes.drop_training_forms import drop_training_forms
+from edge3d.passes.find_binary_layers import find_binary_layers
+from edge3d.passes.find_gathers import find_gathers
+from edge3d.passes.find_knn import REPLACED_SEARCH, find_knn
 from edge3d.passes.float_layers import FloatLayer
 from edge3d.passes.float_twin import float_twin
 from edge3d.passes.fold_affine import fold_affine
@@ -27,9 +26,10 @@ from edge3d.passes.hoist_edge_affine import hoist_edge_affine
 from edge3d.passes.pack_layers import pack_layers, why_not_packed
 from edge3d.passes.pool_before_affine import pool_before_affine
 from edge3d.passes.sign_paths import find_tip, trace
-from edge3d.passes.slice_second_fps import slice_second_fps
 from edge3d.passes.simplify import simplify
 from edge3d.passes.simulate_layers import simulate_layers
+from edge3d.passes.sink_transposes import sink_transposes
+from edge3d.passes.slice_second_fps import slice_second_fps
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,14 @@ def list_layers(model: ir.Model, int1: bool) -> list[Layer]:
             reason = obstacle or "its inputs and weights are signs"
             layers.append(Layer(node.name or "", binary.weight_shape, not obstacle, reason))
         elif real := FloatLayer.of(node):
-            layers.append(Layer(node.name or "", list(real.weights.shape), False, model.meta.get(_WHY_FLOAT, {}).get(node.name) or default))
+            layers.append(
+                Layer(
+                    node.name or "",
+                    list(real.weights.shape),
+                    False,
+                    model.meta.get(_WHY_FLOAT, {}).get(node.name) or default,
+                )
+            )
     return layers
 
 

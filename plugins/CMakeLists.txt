@@ -16,7 +16,7 @@ function(edge3d_add_host name)
   # Hosts close the library while threads still hold its scratch memory. Its copy of the CUDA
   # runtime must not meet the host's.
   target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
-  install(TARGETS ${name} DESTINATION edge3d/lib)
+  install(TARGETS ${name} DESTINATION $<IF:$<BOOL:${SKBUILD}>,edge3d/lib,lib>)
 endfunction()
 
 edge3d_add_host(edge3d_ops hosts/c_api/c_api.cpp hosts/onnxruntime/custom_ops.cpp)
@@ -27,4 +27,8 @@ if(EDGE3D_WITH_CUDA AND TensorRT_INCLUDE_DIR)
                              ${TensorRT_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 else()
   message(STATUS "No CUDA or no TensorRT headers: leaving out the TensorRT plugins")
+endif()
+
+if(NOT SKBUILD)
+  add_subdirectory(runtime)
 endif()

@@ -71,14 +71,22 @@ def parser() -> argparse.ArgumentParser:
         "--set", action="append", default=[], metavar="KEY=VALUE", help="change the recipe"
     )
     sub.add_argument("--teacher", metavar="CHECKPOINT", help="also learn from this model's scores")
-    sub.add_argument("--start-from", metavar="CHECKPOINT", help="fine-tune this, or a shipped model")
+    sub.add_argument(
+        "--start-from", metavar="CHECKPOINT", help="fine-tune this, or a shipped model"
+    )
     sub.add_argument("--threads", type=_count, help="CPU threads (default: all)")
 
-    sub = command("export", "write a checkpoint, or your own torch model, as portable ONNX", "--json")
-    sub.add_argument("source", metavar="SOURCE", help="a .pt file, a run's folder, or 'net.py:Net(40)'")
+    sub = command(
+        "export", "write a checkpoint, or your own torch model, as portable ONNX", "--json"
+    )
+    sub.add_argument(
+        "source", metavar="SOURCE", help="a .pt file, a run's folder, or 'net.py:Net(40)'"
+    )
     sub.add_argument("-o", "--output", default="model.onnx")
     sub.add_argument("--weights", help="for your own model: its state dict")
-    sub.add_argument("--shapes", type=_shapes, help="for your own model: its inputs, such as points:1x3x1024")
+    sub.add_argument(
+        "--shapes", type=_shapes, help="for your own model: its inputs, such as points:1x3x1024"
+    )
 
     sub = command("build", "build an engine from a model", "--threads", "--json")
     sub.add_argument("model", metavar="MODEL", help="an ONNX file, or a shipped model's name")

@@ -10,7 +10,11 @@ from edge3d.cli.output import print_json
 from edge3d.profiling.hardware import Hardware
 from edge3d.terminal import say, table
 
-_EXTRAS = {"train": ["torch"], "plots": ["matplotlib"], "formats": ["laspy", "lzf", "mcap", "rosbags"]}
+_EXTRAS = {
+    "train": ["torch"],
+    "plots": ["matplotlib"],
+    "formats": ["laspy", "lzf", "mcap", "rosbags"],
+}
 
 
 def main(arguments: Namespace) -> None:

@@ -21,7 +21,9 @@ def main(arguments: Namespace) -> None:
     import_extra("torch", "train")
     from edge3d_export.user_model import is_user_model
 
-    report = (_export_own_model if is_user_model(arguments.source) else _export_checkpoint)(arguments)
+    report = (_export_own_model if is_user_model(arguments.source) else _export_checkpoint)(
+        arguments
+    )
     size = Path(arguments.output).stat().st_size
     if arguments.json:
         print_json({"path": arguments.output, "file_bytes": size} | vars(report))
@@ -29,7 +31,9 @@ def main(arguments: Namespace) -> None:
     if report.swapped:
         say(f"Swapped for edge3d's operators: {', '.join(report.swapped)}.")
     say(f"Against torch, {report.check}.")
-    say(f"Wrote {arguments.output} ({format_bytes(size)}), of {'; '.join(map(str, report.inputs))}.")
+    say(
+        f"Wrote {arguments.output} ({format_bytes(size)}), of {'; '.join(map(str, report.inputs))}."
+    )
 
 
 def _examples(shapes: dict[str, list[int]]) -> tuple[np.ndarray, ...]:
@@ -42,11 +46,15 @@ def _export_checkpoint(arguments: Namespace) -> "ExportReport":
     from edge3d_train.checkpoint import Checkpoint
 
     if arguments.weights or arguments.shapes:
-        raise Error("a checkpoint has its own weights and shapes. Leave --weights and --shapes out.")
+        raise Error(
+            "a checkpoint has its own weights and shapes. Leave --weights and --shapes out."
+        )
     refuse_overwriting(Checkpoint.locate(arguments.source), arguments.output)
     checkpoint = Checkpoint.load(arguments.source)
     model, example = checkpoint.model(), _examples({"points": [2, DEFAULT_POINTS, 3]})
-    return export(model, example, arguments.output, labels=checkpoint.labels, output_names=model.output_names)
+    return export(
+        model, example, arguments.output, labels=checkpoint.labels, output_names=model.output_names
+    )
 
 
 def _export_own_model(arguments: Namespace) -> "ExportReport":
@@ -61,4 +69,6 @@ def _export_own_model(arguments: Namespace) -> "ExportReport":
     for source in (arguments.weights, arguments.source.rpartition(".py:")[0] + ".py"):
         refuse_overwriting(source, arguments.output)
     model = load_model(arguments.source, None if arguments.weights == "none" else arguments.weights)
-    return export(model, _examples(arguments.shapes), arguments.output, input_names=[*arguments.shapes])
+    return export(
+        model, _examples(arguments.shapes), arguments.output, input_names=[*arguments.shapes]
+    )

@@ -21,7 +21,9 @@ def main(arguments: Namespace) -> None:
     if arguments.threads:
         torch.set_num_threads(arguments.threads)
     folder = Path(arguments.output)
-    teacher, start = (Checkpoint.load(x) if x else None for x in (arguments.teacher, arguments.start_from))
+    teacher, start = (
+        Checkpoint.load(x) if x else None for x in (arguments.teacher, arguments.start_from)
+    )
     best = train(recipe, data.load(arguments.data), folder, arguments.fold, teacher, start)
 
     if arguments.json:

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from edge3d.errors import Error, explained
-from edge3d.files import StrPath
-from edge3d.io.geometry import MAX_FILE_BYTES, Geometry, check_count
+from edge3d.files import MAX_FILE_BYTES, StrPath
+from edge3d.io.geometry import Geometry, check_count
 
 MESH_SAMPLES = 8192
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 MAX_POINTS = 2**26
-MAX_FILE_BYTES = 2**31
 
 
 @dataclass(frozen=True)

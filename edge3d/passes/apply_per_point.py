@@ -6,7 +6,8 @@ linear layer of those is a sum of one term for the neighbour and one for the cen
     W [x_j - x_i, x_i] + b  =  (W1 x)[j] + ((W2 - W1) x + b)[i]
 """
 
-from dataclasses import dataclass, replace as changed
+from dataclasses import dataclass
+from dataclasses import replace as changed
 
 import numpy as np
 import onnx_ir as ir
@@ -65,7 +66,11 @@ def _rewrite(emit: Emitter, layer: FloatLayer) -> None:
     neighbours = [term for term in terms if term.indices is not None]
     if any(dims(term.features)[:2] != dims(neighbours[0].features)[:2] for term in neighbours):
         return
-    edges = Edges(_apply(emit, layer, neighbours, np.zeros_like(layer.bias)), _apply(emit, layer, centres, layer.bias), indices)
+    edges = Edges(
+        _apply(emit, layer, neighbours, np.zeros_like(layer.bias)),
+        _apply(emit, layer, centres, layer.bias),
+        indices,
+    )
     replace(layer.output, emit.transpose(edges.emit(emit), order))
 
 
@@ -75,7 +80,10 @@ def _apply(emit: Emitter, layer: FloatLayer, terms: list[_Term], bias: np.ndarra
     for term in terms:
         part = term.sign * whole[:, term.first : term.first + term.width]
         weights[term.features] = weights.get(term.features, 0) + part
-    total, *others = (linear(emit, x, w, bias * (i == 0), layer.node.name) for i, (x, w) in enumerate(weights.items()))
+    total, *others = (
+        linear(emit, x, w, bias * (i == 0), layer.node.name)
+        for i, (x, w) in enumerate(weights.items())
+    )
     for other in others:
         total = emit.op("Add", total, other)
     return total
@@ -123,12 +131,24 @@ def _centre_term(emit: Emitter, value: ir.Value, order: list[int]) -> list[_Term
         return [size for index, size in enumerate(dims(x)) if index != axis]
 
     node = value.producer()
-    while node and is_op(node, "Expand", "Tile") and rank(operand(node)) == 4 and others(operand(node)) == others(value):
+    while (
+        node
+        and is_op(node, "Expand", "Tile")
+        and rank(operand(node)) == 4
+        and others(operand(node)) == others(value)
+    ):
         value = operand(node)
         node = value.producer()
-    if not node or not is_op(node, "Unsqueeze", "Reshape") or rank(value) != 4 or dims(value)[axis] != 1:
+    if (
+        not node
+        or not is_op(node, "Unsqueeze", "Reshape")
+        or rank(value) != 4
+        or dims(value)[axis] != 1
+    ):
         return []
     features, own_order = operand(node), [x for x in order if x != _NEIGHBOUR_AXIS]
-    if dims(features) != others(value) or not isinstance(dims(value)[order.index(_CHANNEL_AXIS)], int):
+    if dims(features) != others(value) or not isinstance(
+        dims(value)[order.index(_CHANNEL_AXIS)], int
+    ):
         return []
     return [_Term(emit.transpose(features, np.argsort(own_order).tolist()), None)]

@@ -93,7 +93,13 @@ def _two_valued(node: ir.Node, axis: int) -> Step | None:
     side = 1 if test.op_type.startswith("Greater") else -1
     direction = np.where(if_true >= if_false, side, -side).astype(float)
     holds = np.greater_equal if test.op_type.endswith("Equal") else np.greater
-    return Step(x, node.outputs[0], direction, -direction * level, lambda y: np.where(holds(y * direction * side, 0), if_true, if_false))
+    return Step(
+        x,
+        node.outputs[0],
+        direction,
+        -direction * level,
+        lambda y: np.where(holds(y * direction * side, 0), if_true, if_false),
+    )
 
 
 def _arithmetic(node: ir.Node, axis: int) -> Step | None:

@@ -6,7 +6,17 @@ Squeeze(BatchNorm(Unsqueeze(x)))     ->  BatchNorm(x)
 
 import onnx_ir as ir
 
-from edge3d.passes.graph import Emitter, axes_of, dims, nodes, operand, producer, rank, replace, tidy
+from edge3d.passes.graph import (
+    Emitter,
+    axes_of,
+    dims,
+    nodes,
+    operand,
+    producer,
+    rank,
+    replace,
+    tidy,
+)
 
 
 def drop_training_forms(model: ir.Model) -> None:
@@ -14,7 +24,11 @@ def drop_training_forms(model: ir.Model) -> None:
     for add in nodes(model, "Add"):
         for x, other in (add.inputs, add.inputs[::-1]):
             difference = producer(other, "Sub")
-            if difference and difference.inputs[1] is x and _keeps_shape(operand(difference), add.outputs[0]):
+            if (
+                difference
+                and difference.inputs[1] is x
+                and _keeps_shape(operand(difference), add.outputs[0])
+            ):
                 replace(add.outputs[0], operand(difference))
                 break
     for squeeze in nodes(model, "Squeeze"):
@@ -22,7 +36,9 @@ def drop_training_forms(model: ir.Model) -> None:
         unsqueeze = norm and producer(norm.inputs[0], "Unsqueeze")
         axes = axes_of(squeeze)
         if norm and unsqueeze and axes and axes == axes_of(unsqueeze) and min(axes) > 1:
-            replace(squeeze.outputs[0], emit.repeat(norm, operand(unsqueeze), dims(squeeze.outputs[0])))
+            replace(
+                squeeze.outputs[0], emit.repeat(norm, operand(unsqueeze), dims(squeeze.outputs[0]))
+            )
     tidy(model)
 
 

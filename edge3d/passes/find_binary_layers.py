@@ -32,7 +32,7 @@ from edge3d.passes.graph import (
     tidy,
 )
 from edge3d.passes.pack_layers import MAX_WINDOW
-from edge3d.passes.sign_paths import SignPath, is_flatten, trace
+from edge3d.passes.sign_paths import SignPath, find_tip, is_flatten, trace
 
 # Straight-through weights carry the rounding of w + (alpha * sign(w) - w).
 _MAGNITUDE_TOLERANCE = 1e-5
@@ -83,13 +83,24 @@ def _as_binary(emit: Emitter, layer: FloatLayer) -> ir.Value:
             raise _NotBinary("it is padded with a value that is neither zero nor one of its signs")
         for name in ("strides", "dilations"):
             settings[name] = attribute(layer.node, name, [1] * (weights.ndim - 2))
-        if max(*weights.shape[2:], *found.pads, *settings["strides"], *settings["dilations"]) > MAX_WINDOW:
+        if (
+            max(*weights.shape[2:], *found.pads, *settings["strides"], *settings["dilations"])
+            > MAX_WINDOW
+        ):
             raise _NotBinary(f"its kernel, stride, dilation or padding is above {MAX_WINDOW}")
         settings |= {"pads": found.pads, "group": 1, "pad_value": int(np.sign(found.padded_with))}
     elif found.is_flattened:
         x = emit.op("Flatten", x, shape=dims(layer.input))
     op_type = "BinaryConv" if layer.is_conv else "BinaryLinear"
-    sums = emit.op(op_type, x, to_file_bits(weights >= 0), shape=dims(layer.output), domain=DOMAIN, name=layer.node.name, **settings)
+    sums = emit.op(
+        op_type,
+        x,
+        to_file_bits(weights >= 0),
+        shape=dims(layer.output),
+        domain=DOMAIN,
+        name=layer.node.name,
+        **settings,
+    )
     return emit.affine(sums, layer.axis, alpha, layer.bias)
 
 
@@ -108,7 +119,12 @@ def _conv_input(layer: FloatLayer) -> _Input:
     if attribute(node, "auto_pad", "NOTSET").startswith("SAME"):
         pads = _same_pads(layer)
     pad = producer(layer.input, "Pad")
-    if pad and not any(pads) and attribute(pad, "mode", "constant") == "constant" and len(pad.inputs) < 4:
+    if (
+        pad
+        and not any(pads)
+        and attribute(pad, "mode", "constant") == "constant"
+        and len(pad.inputs) < 4
+    ):
         amounts = constant_input(pad, 1)
         value = constant_input(pad, 2) if any(pad.inputs[2:]) else np.zeros(())
         if amounts is not None and value is not None and amounts.min() >= 0:
@@ -123,7 +139,9 @@ def _same_pads(layer: FloatLayer) -> list[int]:
     if not sides or not all(isinstance(side, int) for side in sides):
         raise _NotBinary("its padding depends on the input's size")
     strides, dilations = (np.array(attribute(node, name, 1)) for name in ("strides", "dilations"))
-    total = np.maximum((-(-np.array(sides) // strides) - 1) * strides + (kernel - 1) * dilations + 1 - sides, 0)
+    total = np.maximum(
+        (-(-np.array(sides) // strides) - 1) * strides + (kernel - 1) * dilations + 1 - sides, 0
+    )
     before = total // 2 if attribute(node, "auto_pad") == "SAME_UPPER" else total - total // 2
     return [*before.tolist(), *(total - before).tolist()]
 
@@ -146,12 +164,17 @@ def _input_magnitude(value: ir.Value, axis: int) -> np.ndarray:
     """The s of each channel, if `value` is always +s or -s."""
     if not rank(value) or not isinstance(dims(value)[axis], int):
         raise _NotBinary("the shape of its input is not known")
-    path = trace(value, axis, private=False)
+    found = find_tip(value, axis, may_flatten=False) if permutation(value.producer()) else None
+    path = trace(*((found.tip, found.axis) if found else (value, axis)), private=False)
     outputs = path.evaluate(_telling_inputs(path))
     size = np.abs(outputs[0])
     if np.all(np.abs(outputs) == size) and np.all(size > 0) and np.isfinite(size).all():
         return size
-    if np.all((np.abs(outputs) == size) | (outputs == 0)) and np.all(size > 0) and np.all(size < 1e30):
+    if (
+        np.all((np.abs(outputs) == size) | (outputs == 0))
+        and np.all(size > 0)
+        and np.all(size < 1e30)
+    ):
         raise _NotBinary("its weights are binary, but its input can be 0 as well as +1 and -1")
     raise _NotBinary("its weights are binary, but its input takes more than two values")
 
@@ -165,7 +188,9 @@ def _telling_inputs(path: SignPath) -> np.ndarray:
         return path.floats_around_threshold()
     # Without zero padding, a sum of n signs is as odd or even as n.
     layer = BinaryLayer.making(path.source)
-    has_zeros = not layer or (layer.is_conv and any(layer.geometry["pads"]) and not attribute(layer.node, "pad_value"))
+    has_zeros = not layer or (
+        layer.is_conv and any(layer.geometry["pads"]) and not attribute(layer.node, "pad_value")
+    )
     step = 1 if has_zeros else 2
     found = path.integer_thresholds(largest)
     above = found.levels + (found.levels + largest) % step

@@ -9,7 +9,19 @@ import onnx_ir as ir
 
 from edge3d.ops.dispatch import DOMAIN
 from edge3d.passes.edges import gather_rows, gathered_rows
-from edge3d.passes.graph import Emitter, dims, is_op, is_private, nodes, operand, producer, rank, replace, tidy, users
+from edge3d.passes.graph import (
+    Emitter,
+    dims,
+    is_op,
+    is_private,
+    nodes,
+    operand,
+    producer,
+    rank,
+    replace,
+    tidy,
+    users,
+)
 from edge3d.passes.probes import Probe, varying_values
 
 _VIEWS = ("Reshape", "Flatten", "Transpose", "Unsqueeze", "Squeeze", "Expand")
@@ -22,7 +34,11 @@ def find_gathers(model: ir.Model) -> None:
     candidates = []
     for node in nodes(model, "Gather", "GatherND", "GatherElements"):
         indices = _search_result(operand(node, 1), varying)
-        if indices is not None and not gathered_rows(node.outputs[0]) and node.outputs[0].dtype == ir.DataType.FLOAT:
+        if (
+            indices is not None
+            and not gathered_rows(node.outputs[0])
+            and node.outputs[0].dtype == ir.DataType.FLOAT
+        ):
             candidates.append((node, indices))
     probe = Probe(model) if candidates else None
     found = [(indices, _test(probe, node, indices)) for node, indices in candidates if probe]
@@ -32,7 +48,12 @@ def find_gathers(model: ir.Model) -> None:
             features, is_channel_first, result, order = match
             rows = replaced.get(features, features)
             rows = emit.transpose(rows, [0, 2, 1]) if is_channel_first else rows
-            replace(result, replaced.setdefault(result, emit.transpose(gather_rows(emit, rows, indices), order)))
+            replace(
+                result,
+                replaced.setdefault(
+                    result, emit.transpose(gather_rows(emit, rows, indices), order)
+                ),
+            )
     tidy(model)
 
 
@@ -49,7 +70,9 @@ def _search_result(value: ir.Value, varying: set[ir.Value]) -> ir.Value | None:
     return value if producer(source, *_SEARCHES, domain=DOMAIN) and rank(value) == 3 else None
 
 
-def _test(probe: Probe, gather: ir.Node, indices: ir.Value) -> tuple[ir.Value, bool, ir.Value, list[int]] | None:
+def _test(
+    probe: Probe, gather: ir.Node, indices: ir.Value
+) -> tuple[ir.Value, bool, ir.Value, list[int]] | None:
     """The features, whether they are channel-first, the result and the order of its axes."""
     features, result = operand(gather), gather.outputs[0]
     while rank(features) != 3 and (view := producer(features, *_VIEWS)):
@@ -65,7 +88,11 @@ def _test(probe: Probe, gather: ir.Node, indices: ir.Value) -> tuple[ir.Value, b
     actual = probe.run(result, {features: values, indices: chosen})
     for is_channel_first in (False, True):
         rows = values.swapaxes(1, 2) if is_channel_first else values
-        if len(rows) != len(chosen) or chosen.max() >= rows.shape[1] or not isinstance(dims(features)[2 - is_channel_first], int):
+        if (
+            len(rows) != len(chosen)
+            or chosen.max() >= rows.shape[1]
+            or not isinstance(dims(features)[2 - is_channel_first], int)
+        ):
             continue
         expected = rows[np.arange(len(rows))[:, None, None], chosen]
         for order in ([0, 1, 2, 3], [0, 3, 1, 2]):

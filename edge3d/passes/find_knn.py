@@ -70,7 +70,10 @@ def find_knn(model: ir.Model) -> None:
     if not any(candidates.values()):
         return
     probe, emit = Probe(model), Emitter(model)
-    found = {node: next(filter(None, (_test(probe, node, x) for x in sources)), None) for node, sources in candidates.items()}
+    found = {
+        node: next(filter(None, (_test(probe, node, x) for x in sources)), None)
+        for node, sources in candidates.items()
+    }
     for node, search in found.items():
         if search and (search.factor is not None or not _is_used(node.outputs[0])):
             _rewrite(emit, node, search)
@@ -102,17 +105,28 @@ def _slice_end(node: ir.Node) -> int:
     if not is_op(node, "Slice") or starts is None or ends is None or axes_of(node, 3) != [2]:
         return 0
     steps = constant_input(node, 4) if len(node.inputs) > 4 else np.ones(1)
-    return int(ends.item()) if steps is not None and steps.item() > 0 and 0 <= starts.item() < ends.item() else 0
+    return (
+        int(ends.item())
+        if steps is not None and steps.item() > 0 and 0 <= starts.item() < ends.item()
+        else 0
+    )
 
 
 def _is_arithmetic(node: ir.Node | None) -> bool:
     if node and is_op(node, "Clip", "Max"):  # Only as a guard against rounding below zero.
         floor = constant_input(node, 1)
-        return floor is not None and floor.size == 1 and floor.item() <= 1e-10 and not any(node.inputs[2:])
+        return (
+            floor is not None
+            and floor.size == 1
+            and floor.item() <= 1e-10
+            and not any(node.inputs[2:])
+        )
     return is_op(node, *_ARITHMETIC)
 
 
-def _sources(model: ir.Model, sorted_value: ir.Value, varying: set[ir.Value]) -> Iterator[list[ir.Value]]:
+def _sources(
+    model: ir.Model, sorted_value: ir.Value, varying: set[ir.Value]
+) -> Iterator[list[ir.Value]]:
     """Each pair, or single value, of rank 3 that alone feeds the sort, nearest first."""
     position = {node: index for index, node in enumerate(model.graph)}
     frontier, has_product = {sorted_value}, False
@@ -123,12 +137,19 @@ def _sources(model: ir.Model, sorted_value: ir.Value, varying: set[ir.Value]) ->
         node = max(makers, key=position.__getitem__)
         frontier = frontier - set(node.outputs) | varying.intersection(node.inputs)
         has_product |= is_op(node, "MatMul", "ReduceSum", "ReduceSumSquare", "ReduceL2")
-        if has_product and len(frontier) <= 2 and all(rank(x) == 3 and x.dtype == ir.DataType.FLOAT for x in frontier):
+        if (
+            has_product
+            and len(frontier) <= 2
+            and all(rank(x) == 3 and x.dtype == ir.DataType.FLOAT for x in frontier)
+        ):
             yield sorted(frontier, key=lambda x: x.name or "")
 
 
 def _test(probe: Probe, sort: ir.Node, sources: list[ir.Value]) -> _Search | None:
-    given = {x: probe.rng.standard_normal(seen.shape, np.float32) for x, seen in zip(sources, probe.seen(sources), strict=True)}
+    given = {
+        x: probe.rng.standard_normal(seen.shape, np.float32)
+        for x, seen in zip(sources, probe.seen(sources), strict=True)
+    }
     try:
         values = probe.run(operand(sort), given).astype(np.float64)
     except Exception:  # Not every piece of arithmetic can run on any numbers.
@@ -141,11 +162,15 @@ def _test(probe: Probe, sort: ir.Node, sources: list[ir.Value]) -> _Search | Non
             continue
         if p.shape[1] < _wanted_count(sort) or p.shape[1] < 8:
             continue
-        squared = ((q * q).sum(2)[:, :, None] + (p * p).sum(2)[:, None] - 2 * q @ p.swapaxes(1, 2)).clip(0)
+        squared = (
+            (q * q).sum(2)[:, :, None] + (p * p).sum(2)[:, None] - 2 * q @ p.swapaxes(1, 2)
+        ).clip(0)
         for is_rooted in (False, True):
             measured = values * np.abs(values) if is_rooted else values
             if (slope := sign * _slope(measured, squared)) > 0:
-                is_whole = np.allclose(measured, sign * slope * squared, rtol=0, atol=1e-4 * slope * squared.max())
+                is_whole = np.allclose(
+                    measured, sign * slope * squared, rtol=0, atol=1e-4 * slope * squared.max()
+                )
                 factor = sign * round(slope ** (0.5 if is_rooted else 1), 5) if is_whole else None
                 return _Search(points, queries, p.shape[2], is_rooted, factor)
     return None

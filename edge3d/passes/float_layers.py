@@ -54,7 +54,11 @@ class FloatLayer:
 
     @property
     def is_pointwise_conv(self) -> bool:
-        plain = [*self.weights.shape[2:], *attribute(self.node, "strides", []), attribute(self.node, "group", 1)]
+        plain = [
+            *self.weights.shape[2:],
+            *attribute(self.node, "strides", []),
+            attribute(self.node, "group", 1),
+        ]
         return self.is_conv and set(plain) == {1} and not any(attribute(self.node, "pads", []))
 
     @property

@@ -185,8 +185,9 @@ class Emitter:
 
 def replace(old: ir.Value, new: ir.Value) -> None:
     """Points every use of `old` at `new`. A graph output keeps its name."""
+    for node, index in list(old.uses()):
+        node.replace_input_with(index, new)
     if not old.is_graph_output():
-        old.replace_all_uses_with(new)
         return
     graph = old.graph
     assert isinstance(graph, ir.Graph)

@@ -107,7 +107,7 @@ class _Packer:
         given: dict[str, Any] = {"channels": channels, "out_channels": out_channels}
         given |= {"kernel_shape": kernel, "pad_value": attribute(layer.node, "pad_value")}
         given |= layer.geometry
-        if _reads_grid(layer):
+        if _reads_grid(layer) and not source.layout:
             packed = kernel_weights(weights.reshape(out_channels, kernel[0], -1))
             given["grid_width"] = dims(source.tip)[-1]
             return _Call("PackedConv", [self._grid_bits(source.tip), packed], given)
@@ -120,7 +120,7 @@ class _Packer:
             path = trace(*key, private=True)
             self._bits[key] = self._fused_bits(path) or self._packed_floats(path.without_pool())
         bits = self._bits[key]
-        for cut in [] if source.is_flattened else source.layout:
+        for cut in [node for node in source.layout if node.op_type == "Slice"]:
             bits = self._emit.repeat(cut, bits, _packed_shape(cut.outputs[0], source.axis))
         return bits
 

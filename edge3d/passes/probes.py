@@ -24,8 +24,13 @@ _BATCH = 2
 
 def run_piece(model: ir.Model, wanted: Sequence[ir.Value], given: Values) -> list[np.ndarray]:
     """Computes `wanted` from `given` and constants."""
-    inputs = {value: ir.val(f"given{i}", ir.DataType.from_numpy(x.dtype), x.shape) for i, (value, x) in enumerate(given.items())}
-    graph = ir.Graph(list(inputs.values()), [], nodes=[], name="piece", opset_imports=dict(model.opset_imports))
+    inputs = {
+        value: ir.val(f"given{i}", ir.DataType.from_numpy(x.dtype), x.shape)
+        for i, (value, x) in enumerate(given.items())
+    }
+    graph = ir.Graph(
+        list(inputs.values()), [], nodes=[], name="piece", opset_imports=dict(model.opset_imports)
+    )
     copies: dict[ir.Value | None, ir.Value | None] = {None: None, **inputs}  # type: ignore[dict-item]
     needed = set(wanted)
     chosen: list[ir.Node] = []
@@ -35,19 +40,33 @@ def run_piece(model: ir.Model, wanted: Sequence[ir.Value], given: Values) -> lis
             needed.update(x for x in node.inputs if x is not None)
     for value in needed - given.keys():
         if value.is_initializer():
-            copies[value] = copy = ir.val(value.name, value.dtype, value.shape, const_value=value.const_value)
+            copies[value] = copy = ir.val(
+                value.name, value.dtype, value.shape, const_value=value.const_value
+            )
             graph.register_initializer(copy)
     for node in reversed(chosen):
         outputs = [ir.val(x.name) for x in node.outputs]
-        graph.append(ir.node(node.op_type, [copies[x] for x in node.inputs], dict(node.attributes), domain=node.domain, outputs=outputs))
+        graph.append(
+            ir.node(
+                node.op_type,
+                [copies[x] for x in node.inputs],
+                dict(node.attributes),
+                domain=node.domain,
+                outputs=outputs,
+            )
+        )
         for original, output in zip(node.outputs, outputs, strict=True):
             copies.setdefault(original, output)
     for index, value in enumerate(wanted):
-        graph.append(result := ir.node("Identity", [copies[value]], outputs=[ir.val(f"wanted{index}")]))
+        graph.append(
+            result := ir.node("Identity", [copies[value]], outputs=[ir.val(f"wanted{index}")])
+        )
         graph.outputs.append(result.outputs[0])
     piece = ir.Model(graph, ir_version=max(model.ir_version, 8))
     attach_functions(piece)
-    return stock_session(serialize(piece), 1).run(None, {inputs[value].name: x for value, x in given.items()})
+    return stock_session(serialize(piece), 1).run(
+        None, {inputs[value].name: x for value, x in given.items()}
+    )
 
 
 class Probe:

@@ -24,11 +24,11 @@ from edge3d.passes.graph import (
     is_op,
     is_private,
     operand,
+    permutation,
     producer,
     rank,
     users,
 )
-
 
 _LARGEST_KEY = int(np.finfo(np.float32).max.view(np.int32))
 
@@ -154,11 +154,11 @@ class SignInput:
 
     tip: ir.Value
     axis: int
-    layout: list[ir.Node]  # In order: a flatten, or slices of a channel-last tensor.
+    layout: list[ir.Node]  # A flatten, a move of the channels, or slices of a channel-last tensor.
 
     @property
     def is_flattened(self) -> bool:
-        return bool(self.layout) and self.layout[0].op_type != "Slice"
+        return bool(self.layout) and self.layout[0].op_type in ("Flatten", "Reshape")
 
 
 def find_tip(value: ir.Value, axis: int, *, may_flatten: bool) -> SignInput:
@@ -167,6 +167,11 @@ def find_tip(value: ir.Value, axis: int, *, may_flatten: bool) -> SignInput:
     flatten = producer(value, "Flatten", "Reshape")
     if may_flatten and flatten and is_flatten(flatten):
         return SignInput(operand(flatten), 1, [flatten])
+    transpose = value.producer()
+    if transpose and (order := permutation(transpose)) and order[0] == 0:
+        others = order[:axis] + order[axis + 1 :]
+        if others == sorted(others):  # Bits are channel-last on either side of it.
+            return SignInput(operand(transpose), order[axis], [transpose])
     layout: list[ir.Node] = []
     while axis == rank(value) - 1 and (cut := producer(value, "Slice")):
         if axis in (axes_of(cut, 3) or [axis]):

@@ -3,7 +3,7 @@
 Channel-last frameworks wrap every convolution in a pair, and PointNet-style code turns its
 features channel-first only to apply 1x1 convolutions. Both then cancel out.
 
-    op(Transpose(x))          ->  Transpose(op(x))      elementwise, or ReduceMax
+    op(Transpose(x))          ->  Transpose(op(x))      elementwise, Pad or ReduceMax
     Conv1x1(Transpose(x))     ->  Transpose(x @ W)      where x is channel-last
     Transpose(Transpose(x))   ->  one Transpose, or x
 """
@@ -40,7 +40,11 @@ def sink_transposes(model: ir.Model) -> None:
         orders = [permutation(x.producer()) for x in variables]
         if node.domain or not orders or orders[0] is None or any(x != orders[0] for x in orders):
             continue
-        if len(node.outputs) == 1 and rank(node.outputs[0]) and (sunk := _sink(emit, node, orders[0])):
+        if (
+            len(node.outputs) == 1
+            and rank(node.outputs[0])
+            and (sunk := _sink(emit, node, orders[0]))
+        ):
             replace(node.outputs[0], sunk)
     tidy(model)
 
@@ -57,15 +61,33 @@ def _sink(emit: Emitter, node: ir.Node, order: list[int]) -> ir.Value | None:
     if is_op(node, *_ELEMENTWISE) and rank(node.outputs[0]) == len(order):
         return emit.transpose(_elementwise(emit, node, order), order)
     if is_op(node, "ReduceMax") and (axes := axes_of(node)):
-        x, reduced, keeps = _before(operand(node)), [order[axis] for axis in axes], attribute(node, "keepdims", 1)
+        x, reduced, keeps = (
+            _before(operand(node)),
+            [order[axis] for axis in axes],
+            attribute(node, "keepdims", 1),
+        )
         left = [axis for axis in range(len(order)) if keeps or axis not in reduced]
         shape = [1 if axis in reduced else dims(x)[axis] for axis in left]
         pooled = emit.op("ReduceMax", x, reduced, shape=shape, name=node.name, keepdims=keeps)
         return emit.transpose(pooled, [left.index(axis) for axis in order if axis in left])
+    if (
+        is_op(node, "Pad")
+        and len(node.inputs) < 4
+        and (amounts := constant(node.inputs[1])) is not None
+    ):
+        undo = np.argsort(order)
+        shape = [dims(node.outputs[0])[axis] for axis in undo]
+        moved = amounts.reshape(2, -1)[:, undo].ravel()
+        padded = emit.op(
+            "Pad", _before(operand(node)), moved, *node.inputs[2:], shape=shape, **attributes(node)
+        )
+        return emit.transpose(padded, order)
     layer = FloatLayer.of(node)
     if layer and layer.is_pointwise_conv and order[:2] == [0, len(order) - 1]:
         weights = layer.weights.reshape(layer.weights.shape[:2])
-        return emit.transpose(linear(emit, _before(layer.input), weights, layer.bias, node.name), order)
+        return emit.transpose(
+            linear(emit, _before(layer.input), weights, layer.bias, node.name), order
+        )
     return None
 
 
@@ -85,4 +107,6 @@ def _elementwise(emit: Emitter, node: ir.Node, order: list[int]) -> ir.Value:
 
     output = node.outputs[0]
     result = (output.dtype, [dims(output)[axis] for axis in undo])
-    return emit.node(node.op_type, map(untransposed, node.inputs), [result], name=node.name, **attributes(node))[0]
+    return emit.node(
+        node.op_type, map(untransposed, node.inputs), [result], name=node.name, **attributes(node)
+    )[0]

@@ -7,20 +7,41 @@ import onnx_ir as ir
 
 from edge3d.ops.dispatch import DOMAIN
 from edge3d.passes.edges import gathered_rows
-from edge3d.passes.graph import Emitter, attribute, dims, nodes, operand, producer, replace, tidy
+from edge3d.passes.graph import (
+    Emitter,
+    attribute,
+    dims,
+    nodes,
+    operand,
+    producer,
+    replace,
+    tidy,
+    users,
+)
 
 _FPS = "FarthestPointSample"
 
 
 def slice_second_fps(model: ir.Model) -> None:
     emit = Emitter(model)
-    again = [node for node in nodes(model, _FPS, domain=DOMAIN) if _samples_in(operand(node)) >= attribute(node, "samples")]
-    taken = {node.outputs[1]: operand(node) for node in again}
+    again = [
+        node
+        for node in nodes(model, _FPS, domain=DOMAIN)
+        if _samples_in(operand(node)) >= attribute(node, "samples")
+    ]
+    taken = {node.outputs[1]: (operand(node), node) for node in again}
     for gather in nodes(model, "GatherND"):
-        found = gathered_rows(gather.outputs[0])
-        if found and found[1].producer() in again:
-            taken[gather.outputs[0]] = found[0]
-    slices = {old: emit.op("Slice", rows, [0], [dims(old)[1]], [1], shape=dims(old)) for old, rows in taken.items()}
+        if (
+            (found := gathered_rows(gather.outputs[0]))
+            and (fps := found[1].producer())
+            and fps in again
+        ):
+            taken[gather.outputs[0]] = (found[0], fps)
+    slices = {
+        old: emit.op("Slice", rows, [0], [attribute(fps, "samples")], [1], shape=dims(old) or None)
+        for old, (rows, fps) in taken.items()
+        if users(old) or old.is_graph_output()
+    }
     for old, new in slices.items():
         replace(old, new)
     tidy(model)

@@ -53,7 +53,9 @@ def find_helpers(model: nn.Module) -> list[Helper]:
             continue
         if namespace.get("__name__", "").partition(".")[0] not in _LIBRARIES:
             namespaces[id(namespace)] = namespace
-            functions += [x for x in namespace.values() if isinstance(x, FunctionType) or _holds_helpers(x)]
+            functions += [
+                x for x in namespace.values() if isinstance(x, FunctionType) or _holds_helpers(x)
+            ]
     return [
         Helper(namespace[name], name, namespace)
         for namespace in namespaces.values()
@@ -69,14 +71,19 @@ def _holds_helpers(value: object) -> bool:
 class PortableCalls(TorchFunctionMode):
     """Lets research code run here: on the CPU whatever device it names, and on any point count."""
 
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         kwargs = dict(kwargs or {})
         if function is Tensor.cuda:
             return args[0]
         if str(kwargs.get("device")).startswith("cuda"):
             kwargs["device"] = "cpu"
         if function is Tensor.to:
-            args = ["cpu" if isinstance(x, str | torch.device) and str(x).startswith("cuda") else x for x in args]
+            args = [
+                "cpu" if isinstance(x, str | torch.device) and str(x).startswith("cuda") else x
+                for x in args
+            ]
         if function in _GLOBAL_POOLS and args[1:] == (1,) and not kwargs.get("return_indices"):
             return _GLOBAL_POOLS[function](args[0], -1, keepdim=True)
         return function(*args, **kwargs)
@@ -90,13 +97,17 @@ _GLOBAL_POOLS: dict[Any, Callable[..., Tensor]] = {
 
 
 class _FromFirstPoint(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         result = function(*args, **(kwargs or {}))
         return result.zero_() if function is torch.randint else result
 
 
 @contextmanager
-def _patched(helpers: Sequence[Helper], stand_in: Callable[[Helper], Callable[..., Tensor]]) -> Iterator[None]:
+def _patched(
+    helpers: Sequence[Helper], stand_in: Callable[[Helper], Callable[..., Tensor]]
+) -> Iterator[None]:
     with ExitStack() as stack:
         for helper in helpers:
             stack.enter_context(mock.patch.dict(helper.namespace, {helper.name: stand_in(helper)}))
@@ -108,7 +119,9 @@ def swapped(helpers: Sequence[Helper]) -> Any:
     return _patched(helpers, _replacement_for)
 
 
-def as_written(helpers: Sequence[Helper], on_call: Callable[[Helper, Any, Any, Tensor], None] | None = None) -> Any:
+def as_written(
+    helpers: Sequence[Helper], on_call: Callable[[Helper, Any, Any, Tensor], None] | None = None
+) -> Any:
     """While this is open, the model calls its own helpers, with FPS starting at the first point."""
 
     def stand_in(helper: Helper) -> Callable[..., Tensor]:

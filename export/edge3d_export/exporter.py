@@ -6,7 +6,6 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +22,7 @@ from edge3d.backends.onnxruntime import stock_session
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, write_bytes
 from edge3d.lowering import is_exact
+from edge3d.manifest import Port
 from edge3d.ops import binary_conv
 from edge3d.passes.float_layers import WEIGHTED
 from edge3d.passes.fold_affine import fold_affine
@@ -30,7 +30,6 @@ from edge3d.passes.fold_thresholds import fold_thresholds
 from edge3d.passes.simplify import simplify
 from edge3d.sample_inputs import make_feeds
 from edge3d.verification import Comparison, compare
-from edge3d.manifest import Port
 from edge3d_export.adapt import PortableCalls, as_written, check_helpers, find_helpers, swapped
 from edge3d_export.freeze import frozen
 
@@ -68,7 +67,10 @@ def export(
     if helpers:
         with explained("the model cannot run on the example input"):
             helpers = check_helpers(helpers, lambda: _run(model, examples, torch.float32))
-    with explained("torch cannot export this model", "Make it traceable by torch.export."), swapped(helpers):
+    with (
+        explained("torch cannot export this model", "Make it traceable by torch.export."),
+        swapped(helpers),
+    ):
         exported = _trace(model, examples, input_names or _input_names(examples), output_names)
     _make_portable(exported, labels)
     data = model_file.serialize(exported)
@@ -170,7 +172,11 @@ def _rename_axes(model: ir.Model, renames: dict[str, str]) -> None:
 def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
     for node in model.graph:
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
-        module = scopes[-2].removeprefix("model").removeprefix(".").removeprefix("network.") if len(scopes) > 1 else ""
+        module = (
+            scopes[-2].removeprefix("model").removeprefix(".").removeprefix("network.")
+            if len(scopes) > 1
+            else ""
+        )
         is_layer = node.op_type in (*WEIGHTED, *binary_conv.BODIES)
         node.name = module if module and is_layer else node.op_type.lower()
     simplify(model, keep_float64=True)
@@ -190,7 +196,9 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
         model_file.set_labels(model, list(labels))
 
 
-def _check(model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor], *, rounds_alike: bool) -> Comparison:
+def _check(
+    model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor], *, rounds_alike: bool
+) -> Comparison:
     """On the example, and on other inputs in a batch of another size."""
     ports = graph_facts.input_ports(exported.graph)
     session = stock_session(data)

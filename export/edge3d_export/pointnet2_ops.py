@@ -68,7 +68,9 @@ class QueryAndGroup(nn.Module):
     def forward(self, xyz: Tensor, new_xyz: Tensor, features: Tensor | None = None) -> Tensor:
         ball = ops.ball_query(xyz, new_xyz, self.radius, self.nsample)
         offsets = (gather_rows(xyz, ball) - new_xyz.unsqueeze(2)).permute(0, 3, 1, 2)
-        return _joined(offsets, None if features is None else grouping_operation(features, ball), self.use_xyz)
+        return _joined(
+            offsets, None if features is None else grouping_operation(features, ball), self.use_xyz
+        )
 
 
 class GroupAll(nn.Module):
@@ -76,7 +78,9 @@ class GroupAll(nn.Module):
         super().__init__()
         self.use_xyz = use_xyz
 
-    def forward(self, xyz: Tensor, new_xyz: Tensor | None, features: Tensor | None = None) -> Tensor:
+    def forward(
+        self, xyz: Tensor, new_xyz: Tensor | None, features: Tensor | None = None
+    ) -> Tensor:
         return _joined(xyz.transpose(1, 2), features, self.use_xyz).unsqueeze(2)
 
 
@@ -106,12 +110,16 @@ class PointnetSAModuleMSG(nn.Module):
             GroupAll(use_xyz) if npoint is None else QueryAndGroup(*ball, use_xyz)
             for ball in zip(radii, nsamples, strict=True)
         )
-        self.mlps = nn.ModuleList(build_shared_mlp([first + 3 * use_xyz, *rest], bn) for first, *rest in mlps)
+        self.mlps = nn.ModuleList(
+            build_shared_mlp([first + 3 * use_xyz, *rest], bn) for first, *rest in mlps
+        )
 
     def forward(self, xyz: Tensor, features: Tensor | None) -> tuple[Tensor | None, Tensor]:
         centres = None if self.npoint is None else ops.sample(xyz, self.npoint)[1].to(xyz.dtype)
         scales = zip(self.groupers, self.mlps, strict=True)
-        return centres, torch.cat([mlp(group(xyz, centres, features)).amax(3) for group, mlp in scales], 1)
+        return centres, torch.cat(
+            [mlp(group(xyz, centres, features)).amax(3) for group, mlp in scales], 1
+        )
 
 
 class PointnetSAModule(PointnetSAModuleMSG):
@@ -134,11 +142,19 @@ class PointnetFPModule(nn.Module):
         super().__init__()
         self.mlp = build_shared_mlp(mlp, bn)
 
-    def forward(self, unknown: Tensor, known: Tensor | None, unknow_feats: Tensor | None, known_feats: Tensor) -> Tensor:
+    def forward(
+        self,
+        unknown: Tensor,
+        known: Tensor | None,
+        unknow_feats: Tensor | None,
+        known_feats: Tensor,
+    ) -> Tensor:
         if known is None:
             features = known_feats.expand(-1, -1, unknown.shape[1])
         else:
             distances, indices = three_nn(unknown, known)
             closeness = 1 / (distances + 1e-8)
-            features = three_interpolate(known_feats, indices, closeness / closeness.sum(2, keepdim=True))
+            features = three_interpolate(
+                known_feats, indices, closeness / closeness.sum(2, keepdim=True)
+            )
         return self.mlp(_joined(features, unknow_feats, use_xyz=True).unsqueeze(3)).squeeze(3)

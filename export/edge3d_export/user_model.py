@@ -38,7 +38,9 @@ def load_model(source: str, weights: str | None) -> nn.Module:
         spec.loader.exec_module(module)
         model = getattr(module, call.func.id)(*args, **kwargs)
     if not isinstance(model, nn.Module):
-        raise Error(f"{source} gives a {type(model).__name__}. Name a torch module's class or maker.")
+        raise Error(
+            f"{source} gives a {type(model).__name__}. Name a torch module's class or maker."
+        )
     if weights:
         with explained(f"cannot load {weights} into the model", "Give a file of its state dict."):
             model.load_state_dict(_state_dict(torch.load(weights, "cpu", weights_only=True)))

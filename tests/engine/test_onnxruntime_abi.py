@@ -1,13 +1,9 @@
 """plugins/hosts/onnxruntime/abi.h against ONNX Runtime's real header."""
 
-import os
 import re
 import subprocess
-from pathlib import Path
 
-import pytest
-
-from support.native_builds import ROOT
+from support.native_builds import ROOT, onnxruntime_sdk
 
 # Enums are passed as int, and the adapter has its own names for two structs.
 _CHECKS = """
@@ -39,8 +35,7 @@ static_assert(ours::kDefaultMemory == OrtMemTypeDefault);
 
 
 def test_every_index_and_type_matches():
-    sdk = Path(os.environ.get("ONNXRUNTIME_ROOT", ROOT / "build/onnxruntime"))
-    header = next(sdk.rglob("onnxruntime_c_api.h"), None) or pytest.skip("needs ONNXRUNTIME_ROOT")
+    header = next((onnxruntime_sdk() / "include").rglob("onnxruntime_c_api.h"))
     ours = (ROOT / "plugins/hosts/onnxruntime/abi.h").read_text()
     entries = re.findall(r"using (\w+) = Entry<", ours)
     members = re.findall(

@@ -18,7 +18,8 @@ TWO_VALUED = {
     "less": "t = Less (v, zero) s = Where (t, minus, one)",
     "larq": "a = Sign (v) b = Add (a, tenth) s = Sign (b)",
     "scaled": "t = GreaterOrEqual (v, zero) u = Where (t, one, minus) s = Mul (u, tenth)",
-    "straight through": "t = Greater (v, zero) u = Where (t, one, minus) d = Sub (u, v) s = Add (v, d)",
+    "straight through": "t = Greater (v, zero) u = Where (t, one, minus) d = Sub (u, "
+    "v) s = Add (v, d)",
 }
 SIGN = "s = Sign (v)"
 
@@ -54,12 +55,16 @@ def test_each_idiom_keeps_its_meaning_at_zero(idiom):
 
 @pytest.mark.parametrize("idiom", [SIGN, "a = Sign (v) d = Sub (a, v) s = Add (v, d)"])
 @pytest.mark.parametrize(
-    ("kernel", "pads", "is_packed"), [(3, 0, True), (2, 0, False), (3, 1, False)], ids=["odd", "even", "padded"]
+    ("kernel", "pads", "is_packed"),
+    [(3, 0, True), (2, 0, False), (3, 1, False)],
+    ids=["odd", "even", "padded"],
 )
 def test_onnx_sign_is_binary_only_where_a_sum_cannot_be_zero(idiom, kernel, pads, is_packed):
     first = TWO_VALUED["where"].replace("(v,", "(x,").replace("s =", "first =")
     body = f"{first} v = Conv <pads = {[pads] * 4}> (first, w) {idiom} y = Conv (s, w2)"
-    proto = model_of(body, x="float[N, 3, 7, 6] x", w=signs(5, 3, kernel, kernel), w2=signs(2, 5, 1, 1))
+    proto = model_of(
+        body, x="float[N, 3, 7, 6] x", w=signs(5, 3, kernel, kernel), w2=signs(2, 5, 1, 1)
+    )
     assert check(proto, IMAGES[:, :3]) == [True, is_packed]
 
 
@@ -70,8 +75,16 @@ def test_onnx_sign_is_binary_only_where_a_sum_cannot_be_zero(idiom, kernel, pads
         ("r = Relu (x) s = Sign (r)", signs(2, 4, 1, 1), "more than two values"),
         ("s = Clip (x, minus, one)", signs(2, 4, 1, 1), "more than two values"),
         ("s = Tanh (x)", signs(2, 4, 1, 1), "more than two values"),
-        ("t = Greater (x, zero) s = Where (t, two, minus)", signs(2, 4, 1, 1), "more than two values"),
-        ("t = Greater (x, zero) s = Where (t, one, minus)", signs(2, 4, 1, 1) * [[[1]], [[1]], [[1]], [[1.01]]], "never binarises"),
+        (
+            "t = Greater (x, zero) s = Where (t, two, minus)",
+            signs(2, 4, 1, 1),
+            "more than two values",
+        ),
+        (
+            "t = Greater (x, zero) s = Where (t, one, minus)",
+            signs(2, 4, 1, 1) * [[[1]], [[1]], [[1]], [[1.01]]],
+            "never binarises",
+        ),
     ],
 )
 def test_near_misses_stay_float_and_say_why(activation, weights, reason):
@@ -99,9 +112,34 @@ def test_a_channel_last_network_with_unfolded_weights_stays_packed_throughout():
         y = MatMul (f, dense)
     """
     constants = {"gamma": RNG.normal(size=5), "beta": RNG.normal(size=5), "flat": [-1, 30]}
-    proto = model_of(body, "float[N, 3] y", "float[N, 4, 7, 6] x", latent=RNG.normal(size=(5, 6, 2, 3)), dense=signs(30, 3), **constants)
+    proto = model_of(
+        body,
+        "float[N, 3] y",
+        "float[N, 4, 7, 6] x",
+        latent=RNG.normal(size=(5, 6, 2, 3)),
+        dense=signs(30, 3),
+        **constants,
+    )
     assert check(proto) == [True, True]
-    assert graphs.operators(lower(proto, int1=True).model)[-2:] == ["PackedConv", "PackedLinearFloat"]
+    assert graphs.operators(lower(proto, int1=True).model)[-2:] == [
+        "PackedConv",
+        "PackedLinearFloat",
+    ]
+
+
+def test_channel_last_padding_with_ones_between_two_layers():
+    body = f"""
+        f = Greater (x, zero) first = Where (f, one, minus) c = Conv (first, w)
+        v = Transpose <perm = [0, 2, 3, 1]> (c) {TWO_VALUED["larq"]} p = Pad (s, pads, one)
+        u = Transpose <perm = [0, 3, 1, 2]> (p) y = Conv (u, w)
+    """
+    proto = model_of(body, pads=[0, 1, 2, 0, 0, 0, 1, 0], w=signs(4, 4, 2, 2))
+    assert check(proto) == [True, True]
+    assert graphs.operators(lower(proto, int1=True).model) == [
+        "PackBits",
+        "PackedConv",
+        "PackedConvFloat",
+    ]
 
 
 def test_a_sign_after_a_flatten_of_a_channel_last_tensor():
@@ -111,11 +149,18 @@ def test_a_sign_after_a_flatten_of_a_channel_last_tensor():
 
 def test_signs_and_sums_that_something_else_uses():
     body = f"v = Identity (x) {TWO_VALUED['greater']} z = Conv (s, w) e = Sub (z, tenth) r = Sign (e) q = Conv (r, w) y = Add (q, s)"
-    proto = model_of(body, "float[N, 4, 7, 6] y, float[N, 4, 7, 6] z, float[N, 4, 7, 6] c", w=signs(4, 4, 1, 1))
+    proto = model_of(
+        body, "float[N, 4, 7, 6] y, float[N, 4, 7, 6] z, float[N, 4, 7, 6] c", w=signs(4, 4, 1, 1)
+    )
     assert check(proto) == [True, True]
 
 
 def test_unknown_operators_and_old_opsets_pass_through():
     body = "t = Greater (x, zero) s = Where (t, one, minus) c = Conv (s, w) e = Erf (c) y = Softsign (e)"
-    proto = graphs.from_text(f"g (float[N, 4, 9] x) => (float[N, 2, 7] y) {{ {body} }}", opset=9, w=signs(2, 4, 3), **NUMBERS)
+    proto = graphs.from_text(
+        f"g (float[N, 4, 9] x) => (float[N, 2, 7] y) {{ {body} }}",
+        opset=9,
+        w=signs(2, 4, 3),
+        **NUMBERS,
+    )
     assert check(proto, networks.binary_inputs([4, 9], 5, 0)) == [True]

@@ -23,7 +23,10 @@ def test_the_finn_file_gives_its_shipped_labels(shared, built):
     folder = shared / "models/finn_tfc"
     engine, packed = built(folder / "model.onnx", int1=True)
     labels = [engine(digit.reshape(1, 1, 28, 28)).item() for digit in np.load(folder / "input.npy")]
-    assert (labels, packed) == (np.load(folder / "expected_output.npy").ravel().tolist(), [True] * 4)
+    assert (labels, packed) == (
+        np.load(folder / "expected_output.npy").ravel().tolist(),
+        [True] * 4,
+    )
 
 
 @pytest.mark.parametrize(("name", "int1"), [("TFC_1W1A", True), ("TFC_1W2A", False)])
@@ -37,9 +40,13 @@ def test_qonnx_files_match_qonnxs_executor(shared, built, name, int1):
     engine, packed = built(path, int1=int1)
     assert packed == [int1] * 4
     reference = cleanup_model(ModelWrapper(str(path)))
-    digits = np.load(shared / "models/finn_tfc/input.npy").reshape(4, 1, 1, 28, 28) / np.float32(255)
+    digits = np.load(shared / "models/finn_tfc/input.npy").reshape(4, 1, 1, 28, 28) / np.float32(
+        255
+    )
     for x in [*digits, np.full_like(digits[0], 0.5)]:
-        np.testing.assert_allclose(engine(x), execute_onnx(reference, {"global_in": x})["global_out"], atol=1e-5)
+        np.testing.assert_allclose(
+            engine(x), execute_onnx(reference, {"global_in": x})["global_out"], atol=1e-5
+        )
 
 
 def test_two_bit_activations_are_refused_for_int1_with_the_reason(shared, built):
@@ -49,14 +56,18 @@ def test_two_bit_activations_are_refused_for_int1_with_the_reason(shared, built)
 
 def test_external_data(shared, built, tmp_path):
     path, x = shared / "models/pointnet/pointnet.onnx", networks.objects(2048)
-    np.testing.assert_allclose(built(path)[0](x), graphs.run_stock(onnx.load(path), x)[0], atol=1e-5)
+    np.testing.assert_allclose(
+        built(path)[0](x), graphs.run_stock(onnx.load(path), x)[0], atol=1e-5
+    )
     with pytest.raises(edge3d.Error, match="Keep its data file beside it"):
         built(shutil.copy(path, tmp_path))
 
 
 @pytest.mark.parametrize("location", ["../weights", "link", "absolute"])
 def test_external_data_cannot_leave_the_models_folder(built, tmp_path, location):
-    proto = graphs.from_text("g (float[1, 2] x) => (float[1, 2] y) { y = Add (x, w) }", w=np.ones(2))
+    proto = graphs.from_text(
+        "g (float[1, 2] x) => (float[1, 2] y) { y = Add (x, w) }", w=np.ones(2)
+    )
     (tmp_path / "weights").write_bytes(proto.graph.initializer[0].raw_data)
     (folder := tmp_path / "model").mkdir()
     (folder / "link").symlink_to(tmp_path / "weights")

@@ -11,7 +11,9 @@ from edge3d.lowering import lower
 from support import graphs, networks, research_models
 from support.clouds import random_clouds
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning"
+)
 
 
 class Function(nn.Module):
@@ -30,7 +32,14 @@ def lowered(request, tmp_path):
     def lowered(model, width=3):
         x = np.random.default_rng(0).normal(size=(2, 40, width)).astype(np.float32)
         path = tmp_path / "model.onnx"
-        torch.onnx.export(model.eval(), (torch.tensor(x),), path, dynamo=request.param, input_names=["x"], verbose=False)
+        torch.onnx.export(
+            model.eval(),
+            (torch.tensor(x),),
+            path,
+            dynamo=request.param,
+            input_names=["x"],
+            verbose=False,
+        )
         proto = onnx.load(path)
         actual = graphs.engine_of(proto).run({"x": x}).values()
         for got, expected in zip(actual, graphs.run_stock(proto, x), strict=True):
@@ -46,19 +55,30 @@ def differences(x):
 
 
 SEARCHES = {
-    "negated product": lambda x: research_models.knn(x.mT, 5),
+    "negated product": lambda x: research_models.knn(x.transpose(1, 2), 5),
     "cdist": lambda x: torch.cdist(x[:, :30], x).topk(5, largest=False),
-    "sort and slice": lambda x: [y[..., 1:4] for y in research_models.square_distance(x[:, :9], x).sort()],
+    "sort and slice": lambda x: [
+        y[..., 1:4] for y in research_models.square_distance(x[:, :9], x).sort()
+    ],
     "differences": lambda x: differences(x).square().sum(3).topk(5, largest=False),
-    "without the query's length": lambda x: (2 * x[:, :9] @ x.mT - (x * x).sum(2)[:, None]).topk(5)[1],
-    "distances that something else uses": lambda x: ((d := differences(x).square().sum(3)).topk(5, largest=False)[1], d),
+    "without the query's length": lambda x: (
+        2 * x[:, :9] @ x.transpose(1, 2) - (x * x).sum(2)[:, None]
+    ).topk(5)[1],
+    "distances that something else uses": lambda x: (
+        (d := differences(x).square().sum(3)).topk(5, largest=False)[1],
+        d,
+    ),
 }
 NEAR_MISSES = {
     "farthest": lambda x: differences(x).square().sum(3).topk(5)[1],
     "manhattan": lambda x: differences(x).abs().sum(3).topk(5, largest=False)[1],
-    "dot product": lambda x: (x @ x.mT).topk(5)[1],
-    "weighted axes": lambda x: (differences(x) * torch.tensor([1, 1, 1.01])).square().sum(3).topk(5, largest=False)[1],
-    "values that are not distances": lambda x: (2 * x[:, :9] @ x.mT - (x * x).sum(2)[:, None]).topk(5),
+    "dot product": lambda x: (x @ x.transpose(1, 2)).topk(5)[1],
+    "weighted axes": lambda x: (
+        (differences(x) * torch.tensor([1, 1, 1.01])).square().sum(3).topk(5, largest=False)[1]
+    ),
+    "values that are not distances": lambda x: (
+        2 * x[:, :9] @ x.transpose(1, 2) - (x * x).sum(2)[:, None]
+    ).topk(5),
     "capped": lambda x: differences(x).square().sum(3).clamp(max=1e4).topk(5, largest=False)[1],
 }
 
@@ -75,23 +95,32 @@ def test_what_only_looks_like_knn_is_left_alone(lowered, name):
 
 
 def by_gather(x):
-    flat = research_models.knn(x.mT, 5).flatten(1)[..., None].expand(-1, -1, x.shape[2])
+    flat = (
+        research_models.knn(x.transpose(1, 2), 5).flatten(1)[..., None].expand(-1, -1, x.shape[2])
+    )
     return x.gather(1, flat).reshape(len(x), -1, 5, x.shape[2])
 
 
 def with_centres(x, neighbours):
-    return torch.cat([x[:, :, None].expand_as(neighbours), neighbours - x[:, :, None]], 3).permute(0, 3, 1, 2)
+    return torch.cat([x[:, :, None].expand_as(neighbours), neighbours - x[:, :, None]], 3).permute(
+        0, 3, 1, 2
+    )
 
 
 EDGES = {
-    "flat index": lambda x: research_models.edge_features(x.mT, 5),
-    "batch index": lambda x: with_centres(x, research_models.index_points(x, research_models.knn(x.mT, 5))),
+    "flat index": lambda x: research_models.edge_features(x.transpose(1, 2), 5),
+    "batch index": lambda x: with_centres(
+        x, research_models.index_points(x, research_models.knn(x.transpose(1, 2), 5))
+    ),
     "gather": lambda x: with_centres(x, by_gather(x)),
 }
 
 
 def edge_conv(function):
-    return Function(function, networks.calibrated(research_models.shared_mlp(16, 12, 7), torch.randn(3, 16, 4, 4)))
+    return Function(
+        function,
+        networks.calibrated(research_models.shared_mlp(16, 12, 7), torch.randn(3, 16, 4, 4)),
+    )
 
 
 @pytest.mark.parametrize("name", EDGES)
@@ -110,8 +139,10 @@ def test_edges_that_something_else_uses(lowered):
     "edges",
     [
         lambda x: with_centres(x, by_gather(x)).abs(),
-        lambda x: with_centres(x, x.flatten(0, 1)[research_models.knn(x.mT, 5)]),
-        lambda x: torch.cat([by_gather(x), x[:, None, :5].expand(-1, 40, -1, -1)], 3).permute(0, 3, 1, 2),
+        lambda x: with_centres(x, x.flatten(0, 1)[research_models.knn(x.transpose(1, 2), 5)]),
+        lambda x: torch.cat([by_gather(x), x[:, None, :5].expand(-1, 40, -1, -1)], 3).permute(
+            0, 3, 1, 2
+        ),
     ],
     ids=["not linear", "from the first cloud only", "not the centre"],
 )
@@ -139,4 +170,6 @@ def test_a_second_fps_on_the_same_samples_is_a_slice(second, scale, samplings):
     assert graphs.operators(model).count("FarthestPointSample") == samplings
     for count in (3, 50):
         x = random_clouds(2, count)
-        np.testing.assert_array_equal(*(graphs.run_node_by_node(m, x) for m in (model, ir.from_proto(proto))))
+        np.testing.assert_array_equal(
+            *(graphs.run_node_by_node(m, x) for m in (model, ir.from_proto(proto)))
+        )

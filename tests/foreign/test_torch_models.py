@@ -24,8 +24,16 @@ def clouds(*counts, seed=0):
 @pytest.mark.parametrize(
     ("make", "swapped", "fused"),
     [
-        (research_models.PointNet2, ["farthest_point_sample", "query_ball_point", "index_points"], 2),
-        (lambda: research_models.PointNet2(multi_scale=True), ["farthest_point_sample", "query_ball_point", "index_points"], 6),
+        (
+            research_models.PointNet2,
+            ["farthest_point_sample", "query_ball_point", "index_points"],
+            2,
+        ),
+        (
+            lambda: research_models.PointNet2(multi_scale=True),
+            ["farthest_point_sample", "query_ball_point", "index_points"],
+            6,
+        ),
         (research_models.DGCNN, ["knn"], 4),
     ],
     ids=["PointNet++", "PointNet++ multi-scale", "DGCNN"],
@@ -101,7 +109,9 @@ def test_pointnet2_ops_functions_are_channel_first_with_int32_indices():
     xyz = torch.tensor([[[0.0, 0, 0], [1, 0, 0], [4, 0, 0]]])
     features = torch.tensor([[[10.0, 20, 30]]], requires_grad=True)
     samples = pointnet2_ops.furthest_point_sample(xyz, 2)
-    assert samples.dtype == torch.int32 and pointnet2_ops.gather_operation(features, samples).tolist() == [[[10, 30]]]
+    assert samples.dtype == torch.int32 and pointnet2_ops.gather_operation(
+        features, samples
+    ).tolist() == [[[10, 30]]]
     ball = pointnet2_ops.ball_query(1.5, 3, xyz, xyz[:, :1])
     assert pointnet2_ops.grouping_operation(features, ball).tolist() == [[[[10, 20, 10]]]]
     distances, nearest = pointnet2_ops.three_nn(xyz[:, 2:], xyz)

@@ -161,7 +161,9 @@ class _Field(ctypes.Structure):
 def _run_plugin(trt, library, name, fields, inputs):
     """The registry creates it, and tests/native/drive_plugin.cpp takes it through both phases."""
     fields = [(key, data, getattr(trt.PluginFieldType, kind)) for key, kind, data in fields]
-    creator = trt.get_plugin_registry().get_creator(name, backend.PLUGIN_VERSION, backend.PLUGIN_NAMESPACE)
+    creator = trt.get_plugin_registry().get_creator(
+        name, backend.PLUGIN_VERSION, backend.PLUGIN_NAMESPACE
+    )
     given = trt.PluginFieldCollection([trt.PluginField(*field) for field in fields])
     assert creator.create_plugin(name, given, trt.TensorRTPhase.BUILD) is not None
 
@@ -169,19 +171,28 @@ def _run_plugin(trt, library, name, fields, inputs):
     layout, driver = native._TENSOR, ctypes.CDLL(library)
 
     def described(arrays):
-        return b"".join(layout.pack(codes[x.dtype.name], x.ndim, *x.shape, *[0] * (8 - x.ndim)) for x in arrays)
+        return b"".join(
+            layout.pack(codes[x.dtype.name], x.ndim, *x.shape, *[0] * (8 - x.ndim)) for x in arrays
+        )
 
     table = [_Field(key.encode(), x.ctypes.data, int(kind), x.size) for key, x, kind in fields]
     node = name.encode(), (_Field * len(table))(*table), len(table)
     shapes, workspace_bytes = ctypes.create_string_buffer(8 * layout.size), ctypes.c_size_t()
-    count = driver.drive_build_phase(*node, described(inputs), len(inputs), shapes, ctypes.byref(workspace_bytes))
+    count = driver.drive_build_phase(
+        *node, described(inputs), len(inputs), shapes, ctypes.byref(workspace_bytes)
+    )
     assert count > 0, f"{name} failed at step {-count} of the build"
 
     dtypes = {code: dtype for dtype, code in codes.items()}
-    outputs = [np.empty(shape[:rank], dtypes[code]) for code, rank, *shape in [*layout.iter_unpack(shapes.raw)][:count]]
+    outputs = [
+        np.empty(shape[:rank], dtypes[code])
+        for code, rank, *shape in [*layout.iter_unpack(shapes.raw)][:count]
+    ]
     arrays, workspace = inputs + outputs, np.empty(workspace_bytes.value, np.uint8)
     buffers = (ctypes.c_void_p * len(arrays))(*(x.ctypes.data for x in arrays))
-    status = driver.drive_run_phase(*node, described(arrays), len(inputs), count, buffers, workspace.ctypes)
+    status = driver.drive_run_phase(
+        *node, described(arrays), len(inputs), count, buffers, workspace.ctypes
+    )
     assert status == 0, f"{name} failed at step {-status} of the run"
     return outputs
 

@@ -59,6 +59,16 @@ def test_binary_layers_use_one_bit_tensor_cores(compile_for, chip):
     assert set(re.findall(r"\b[BIH]MMA[\w.]*", code)) == {"BMMA.168256.AND.POPC"}
 
 
+@pytest.mark.parametrize("chip", [75, 120])
+def test_other_chips_compile_without_them(compile_for, chip):
+    if f"sm_{chip}" not in subprocess.check_output([tool("nvcc"), "--list-gpu-code"], text=True):
+        pytest.skip(f"this nvcc has no sm_{chip}")
+    cubin, _ = compile_for("binary_conv", chip)
+    assert not re.search(
+        r"\b[BI]MMA", subprocess.check_output([tool("nvdisasm"), cubin], text=True)
+    )
+
+
 @pytest.mark.parametrize("damaged", [False, True])
 def test_downloaded_tensorrt_headers_are_checked(tmp_path, damaged):
     is_pinned = re.compile(r"MAJOR 10\b.*MINOR 3\b", re.DOTALL).search

@@ -86,18 +86,21 @@ bool takes_only_its_own_formats(trt::IPluginV3OneBuild& build,
 
 using Plugin = std::unique_ptr<trt::IPluginV3>;
 
-Plugin create(const char* name, const trt::PluginFieldCollection* fields, trt::TensorRTPhase phase) {
+Plugin create(const char* name, const trt::PluginFieldCollection* fields,
+              trt::TensorRTPhase phase) {
   int32_t count = 0;
   auto* const* creators = getCreators(count);
   for (int i = 0; i < count; ++i) {
     auto* creator = static_cast<trt::IPluginCreatorV3One*>(creators[i]);
-    if (!std::strcmp(creator->getPluginName(), name)) return Plugin(creator->createPlugin(name, fields, phase));
+    if (!std::strcmp(creator->getPluginName(), name))
+      return Plugin(creator->createPlugin(name, fields, phase));
   }
   return nullptr;
 }
 
 trt::IPluginV3OneRuntime& runtime_of(const Plugin& plugin) {
-  return *static_cast<trt::IPluginV3OneRuntime*>(plugin->getCapabilityInterface(trt::PluginCapabilityType::kRUNTIME));
+  return *static_cast<trt::IPluginV3OneRuntime*>(
+      plugin->getCapabilityInterface(trt::PluginCapabilityType::kRUNTIME));
 }
 
 }  // namespace
@@ -145,7 +148,8 @@ extern "C" __attribute__((visibility("default"))) int drive_build_phase(
   return output_count;
 }
 
-// `tensors` and `buffers` are the inputs and then the outputs. Returns zero, or minus the failed step.
+// `tensors` and `buffers` are the inputs and then the outputs. Returns zero, or minus the failed
+// step.
 extern "C" __attribute__((visibility("default"))) int drive_run_phase(
     const char* name, const trt::PluginField* fields, int field_count, const edge3d_tensor* tensors,
     int input_count, int output_count, void* const* buffers, void* workspace) {
@@ -164,5 +168,8 @@ extern "C" __attribute__((visibility("default"))) int drive_run_phase(
   }
   const trt::PluginTensorDesc *inputs = descriptions.data(), *outputs = inputs + input_count;
   if (runtime_of(plugin).onShapeChange(inputs, input_count, outputs, output_count)) return -3;
-  return runtime_of(plugin).enqueue(inputs, outputs, buffers, buffers + input_count, workspace, nullptr) ? -4 : 0;
+  return runtime_of(plugin).enqueue(inputs, outputs, buffers, buffers + input_count, workspace,
+                                    nullptr)
+             ? -4
+             : 0;
 }

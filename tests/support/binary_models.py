@@ -12,11 +12,19 @@ def brevitas_cnn(binary=True):
     from brevitas import nn as quantised
     from brevitas.quant import SignedBinaryActPerTensorConst, SignedBinaryWeightPerTensorConst
 
-    weights = {"bias": False} | ({"weight_quant": SignedBinaryWeightPerTensorConst} if binary else {})
-    conv, linear = (quantised.QuantConv3d, quantised.QuantLinear) if binary else (nn.Conv3d, nn.Linear)
+    weights = {"bias": False} | (
+        {"weight_quant": SignedBinaryWeightPerTensorConst} if binary else {}
+    )
+    conv, linear = (
+        (quantised.QuantConv3d, quantised.QuantLinear) if binary else (nn.Conv3d, nn.Linear)
+    )
 
     def activation():
-        return quantised.QuantIdentity(act_quant=SignedBinaryActPerTensorConst) if binary else nn.ReLU()
+        return (
+            quantised.QuantIdentity(act_quant=SignedBinaryActPerTensorConst)
+            if binary
+            else nn.ReLU()
+        )
 
     return nn.Sequential(
         *([nn.BatchNorm3d(1), activation()] if binary else []),
@@ -46,14 +54,19 @@ class _BiRealBlock(nn.Module):
     def __init__(self, channels, width, binary):
         super().__init__()
         self.binary, stride = binary, width // channels
-        self.conv, self.norm = nn.Conv2d(channels, width, 3, stride, 1, bias=False), nn.BatchNorm2d(width)
+        self.conv, self.norm = (
+            nn.Conv2d(channels, width, 3, stride, 1, bias=False),
+            nn.BatchNorm2d(width),
+        )
         shrink = nn.AvgPool2d(2), nn.Conv2d(channels, width, 1, bias=False), nn.BatchNorm2d(width)
         self.shortcut = nn.Sequential(*shrink * (stride - 1))
 
     def forward(self, x):
         if not self.binary:
             return (self.norm(self.conv(x)) + self.shortcut(x)).relu()
-        weights = self.conv.weight.abs().mean((1, 2, 3), keepdim=True) * _straight_through(self.conv.weight)
+        weights = self.conv.weight.abs().mean((1, 2, 3), keepdim=True) * _straight_through(
+            self.conv.weight
+        )
         sums = functional.conv2d(_straight_through(x), weights, None, self.conv.stride, 1)
         return self.norm(sums) + self.shortcut(x)
 

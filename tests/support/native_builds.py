@@ -21,13 +21,20 @@ def tensorrt_headers():
     return [folder for folder in dict.fromkeys(folders) if (folder / "NvInferRuntime.h").is_file()]
 
 
-def _build(name, *options):
+def onnxruntime_sdk():
+    sdk = Path(os.environ.get("ONNXRUNTIME_ROOT", ROOT / "build/onnxruntime"))
+    if not sdk.is_dir():
+        pytest.skip("needs ONNX Runtime's C++ SDK in ONNXRUNTIME_ROOT")
+    return sdk
+
+
+def build(name, *options, source=ROOT / "tests/native"):
     folder = ROOT / "build" / name
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:  # Test workers share the build.
         fcntl.flock(lock, fcntl.LOCK_EX)
         for command in (
-            ["cmake", "-G", "Ninja", "-S", ROOT / "tests/native", "-B", folder, *options],
+            ["cmake", "-G", "Ninja", "-S", source, "-B", folder, *options],
             ["cmake", "--build", folder, "-j", str(os.cpu_count())],
         ):
             done = subprocess.run(command, capture_output=True, text=True)
@@ -39,14 +46,14 @@ def _build(name, *options):
 def sanitized():
     if platform.machine() != "x86_64" or not Path("/usr/include/simde").is_dir():
         pytest.skip("the sanitized build needs x86-64 and libsimde-dev")
-    return _build("checked", f"-DTENSORRT_HEADERS={';'.join(map(str, tensorrt_headers()))}")
+    return build("checked", f"-DTENSORRT_HEADERS={';'.join(map(str, tensorrt_headers()))}")
 
 
 @functools.cache
 def for_arm():
     if not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")):
         pytest.skip("the Arm build needs g++-aarch64-linux-gnu and qemu-user")
-    return _build(
+    return build(
         "arm",
         "-DCMAKE_SYSTEM_NAME=Linux",
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",

@@ -51,11 +51,16 @@ def edge_features(x, k):
 
 def shared_mlp(*widths, rank=2, activation=nn.ReLU):
     conv, norm = getattr(nn, f"Conv{rank}d"), getattr(nn, f"BatchNorm{rank}d")
-    return nn.Sequential(*(x for a, b in itertools.pairwise(widths) for x in (conv(a, b, 1), norm(b), activation())))
+    return nn.Sequential(
+        *(x for a, b in itertools.pairwise(widths) for x in (conv(a, b, 1), norm(b), activation()))
+    )
 
 
 def head(width, classes):
-    hidden = [(nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU(), nn.Dropout()) for a, b in ((width, 512), (512, 256))]
+    hidden = [
+        (nn.Linear(a, b), nn.BatchNorm1d(b), nn.ReLU(), nn.Dropout())
+        for a, b in ((width, 512), (512, 256))
+    ]
     return nn.Sequential(*itertools.chain(*hidden), nn.Linear(256, classes))
 
 
@@ -100,7 +105,9 @@ class DGCNN(nn.Module):
         super().__init__()
         self.k = k
         leaky = {"activation": lambda: nn.LeakyReLU(0.2)}
-        self.edges = nn.ModuleList(shared_mlp(2 * a, b, **leaky) for a, b in itertools.pairwise((3, 64, 64, 128, 256)))
+        self.edges = nn.ModuleList(
+            shared_mlp(2 * a, b, **leaky) for a, b in itertools.pairwise((3, 64, 64, 128, 256))
+        )
         self.widen = shared_mlp(512, 1024, rank=1, **leaky)
         self.head = head(2048, classes)
 

@@ -11,11 +11,11 @@ import pytest
 import torch
 
 from edge3d import Error, pretrained
-from support import graphs, networks
 from edge3d.nn import BinaryLinear
 from edge3d_train import data, loop, losses
 from edge3d_train.checkpoint import Checkpoint
 from edge3d_train.recipe import load_recipe, shipped_recipes
+from support import graphs, networks
 from support.datasets import write_class_folders
 
 RECIPE = load_recipe(
@@ -136,7 +136,9 @@ def test_mistakes_in_a_recipe(change, message):
 
 def test_fine_tuning_keeps_all_but_the_layer_that_scores_classes(dataset, tmp_path):
     shipped = Checkpoint.load("voxnet-binary-modelnet10")
-    recipe = load_recipe("voxnet-binary-modelnet10", ["epochs=1", "batch_size=4", "optimizer.rate=1e-6"])
+    recipe = load_recipe(
+        "voxnet-binary-modelnet10", ["epochs=1", "batch_size=4", "optimizer.rate=1e-6"]
+    )
     tuned = loop.train(recipe, dataset, tmp_path, start=shipped).model().network
     assert torch.equal(tuned.conv2.weight.sign(), shipped.model().network.conv2.weight.sign())
     assert tuned.fc2.out_features == 2
@@ -157,7 +159,9 @@ def test_two_processes_train_one_model(tmp_path):
     launch = "-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port"
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-    train = "-m edge3d train voxnet-binary-modelnet10 --data data -o run --epochs 4 --set batch_size=8"
+    train = (
+        "-m edge3d train voxnet-binary-modelnet10 --data data -o run --epochs 4 --set batch_size=8"
+    )
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     command = [sys.executable, *f"{launch} {port} {train}".split()]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=200)

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
+from edge3d import pretrained
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, replacing
-from edge3d import pretrained
 from edge3d.nn import BinaryLayer
 from edge3d.ops.binary_conv import from_file_bits, to_file_bits
 from edge3d_train.models import Recognizer
@@ -73,11 +73,16 @@ class Checkpoint:
         """A start for fine-tuning. With other classes, the layer that scores them starts afresh."""
         own = self.recipe.model
         if (own.network, own.width) != (settings.network, settings.width):
-            raise Error(f"the starting model is a {own.network} of width {own.width}. Use a recipe for that.")
+            raise Error(
+                f"the starting model is a {own.network} of width {own.width}. "
+                "Use a recipe for that."
+            )
         model, weights = Recognizer(settings, len(labels)), self.model().state_dict()
         if labels != self.labels:
             sized, resized = (Recognizer(own, count).state_dict() for count in (2, 3))
-            weights = {key: x for key, x in weights.items() if sized[key].shape == resized[key].shape}
+            weights = {
+                key: x for key, x in weights.items() if sized[key].shape == resized[key].shape
+            }
         model.load_state_dict(weights, strict=False)
         return model
 
@@ -87,7 +92,9 @@ class Checkpoint:
             weights = dict(self.weights)
             for name in [key.removesuffix(".signs") for key in weights if key.endswith(".signs")]:
                 shape = model.get_parameter(f"{name}.weight").shape
-                is_plus = torch.from_numpy(from_file_bits(weights.pop(f"{name}.signs").numpy(), shape))
+                is_plus = torch.from_numpy(
+                    from_file_bits(weights.pop(f"{name}.signs").numpy(), shape)
+                )
                 alpha = weights.pop(f"{name}.alpha").reshape(-1, *[1] * (len(shape) - 1))
                 weights[f"{name}.weight"] = torch.where(is_plus, alpha, -alpha)
             model.load_state_dict(weights)

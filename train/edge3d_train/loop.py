@@ -3,12 +3,10 @@
 import ctypes
 import hashlib
 import itertools
-import json
 import math
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,8 +21,8 @@ from edge3d_train.data import Dataset
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.processes import Processes, joined
-from edge3d_train.run_log import log_epoch
 from edge3d_train.recipe import OptimizerSettings, Recipe
+from edge3d_train.run_log import log_epoch
 from edge3d_train.tasks import task_for
 
 _STATISTICS_BATCHES = 32
@@ -46,7 +44,9 @@ def train(
     """
     _keep_freed_memory()
     with joined() as processes:
-        return _Run(recipe, dataset.training_part(fold), run_folder, teacher, start, processes).finish()
+        return _Run(
+            recipe, dataset.training_part(fold), run_folder, teacher, start, processes
+        ).finish()
 
 
 def learning_rate(recipe: Recipe, epochs_done: float) -> float:
@@ -61,7 +61,13 @@ def learning_rate(recipe: Recipe, epochs_done: float) -> float:
 
 class _Run:
     def __init__(
-        self, recipe: Recipe, dataset: Dataset, folder: Path, teacher: Checkpoint | None, start: Checkpoint | None, processes: Processes
+        self,
+        recipe: Recipe,
+        dataset: Dataset,
+        folder: Path,
+        teacher: Checkpoint | None,
+        start: Checkpoint | None,
+        processes: Processes,
     ) -> None:
         self.recipe, self.folder, self.processes = recipe, folder, processes
         self.training, self.validation = dataset.split_validation(recipe.validation)
@@ -77,7 +83,11 @@ class _Run:
 
         self.device = processes.device
         torch.manual_seed(recipe.seed)
-        self.model = self._placed(start.model_for(recipe.model, self.labels) if start else Recognizer(recipe.model, len(self.labels)))
+        self.model = self._placed(
+            start.model_for(recipe.model, self.labels)
+            if start
+            else Recognizer(recipe.model, len(self.labels))
+        )
         self.teacher = self._placed(teacher.model()) if teacher else None
         self.optimizer = _optimizer(recipe.optimizer, self.model)
         self.epoch = 0
@@ -102,7 +112,12 @@ class _Run:
                 record |= self._validate()
             self._save(LAST)
             if self.processes.leads:
-                log_epoch(self.folder, self.epoch, epochs, record | {"seconds": time.perf_counter() - started})
+                log_epoch(
+                    self.folder,
+                    self.epoch,
+                    epochs,
+                    record | {"seconds": time.perf_counter() - started},
+                )
         self.processes.wait_for_all()
         return Checkpoint.load(self.folder / BEST)
 

@@ -1,0 +1,127 @@
+"""The installed C++ library, and both engines over many frames. EDGE3D_FRAMES sets how many."""
+
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edge3d
+from support import native_builds, networks
+from support.native_builds import ROOT
+
+pytestmark = pytest.mark.xdist_group("embedding")
+
+FRAMES = int(os.environ.get("EDGE3D_FRAMES", "10000"))
+FLAT_BYTES = 1 << 20
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """Built against an installed copy of the library."""
+    sdk, prefix = native_builds.onnxruntime_sdk(), ROOT / "build/installed"
+    if not Path("/usr/include/nlohmann").is_dir():
+        pytest.skip("needs nlohmann-json3-dev and libssl-dev")
+    library = native_builds.build(
+        "library", f"-DONNXRUNTIME_ROOT={sdk}", "-DEDGE3D_CUDA=OFF", source=ROOT
+    )
+    subprocess.run(
+        ["cmake", "--install", library, "--prefix", prefix], check=True, capture_output=True
+    )
+    # The SDK may have been built for a newer C++ library than the system's, and bring its own.
+    options = [
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        f"-DCMAKE_EXE_LINKER_FLAGS=-L{sdk}/lib -Wl,-rpath,{sdk}/lib",
+    ]
+    return native_builds.build(
+        "embedding", *options, "-DCMAKE_BUILD_TYPE=Release", source=Path(__file__).parent
+    )
+
+
+@pytest.fixture(scope="module")
+def plan(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plan") / "engine.plan"
+    edge3d.build("voxnet-binary-modelnet10", path, int1=True, backend="onnxruntime")
+    return path
+
+
+def classify(programs, plan, clouds, folder):
+    files = [folder / f"{index}.bin" for index in range(len(clouds))]
+    for file, cloud in zip(files, clouds, strict=True):
+        np.pad(cloud, [(0, 0), (0, 1)], constant_values=np.nan).astype("<f4").tofile(file)
+    return subprocess.run(
+        [programs / "example/classify", plan, *files], capture_output=True, text=True
+    )
+
+
+@pytest.mark.parametrize("name", ["voxnet-binary", "fastpointnn-binary", "fastpointnn"])
+def test_the_example_gives_pythons_labels_and_scores(programs, tmp_path, name):
+    plan = tmp_path / "engine.plan"
+    edge3d.build(networks.exported(name), plan, int1="binary" in name, backend="onnxruntime")
+    clouds = [networks.objects(count, seed=count)[0] for count in (1500, 13, 700)]
+    rows = [line.split() for line in classify(programs, plan, clouds, tmp_path).stdout.splitlines()]
+    engine = edge3d.Engine(plan)
+    expected = engine(clouds)
+    assert [row[0] for row in rows] == [engine.labels[label] for label in expected.argmax(1)]
+    np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, atol=1e-4)
+
+
+def test_faults_are_messages(programs, plan, tmp_path):
+    data, bad, cloud = plan.read_bytes(), tmp_path / "bad.plan", np.eye(3)
+    flipped = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in (5000, -700, -300, -2)]
+    for content in (b"", b"hello", data[:5000], data[:-200], data[:-1], *flipped):
+        bad.write_bytes(content)
+        done = classify(programs, bad, [cloud], tmp_path)
+        assert done.returncode == 1 and ("damaged" in done.stderr or "not a whole" in done.stderr)
+    for path, clouds, message in [
+        (tmp_path / "gone.plan", [cloud], "Check the path"),
+        (plan, [cloud, cloud * np.nan], "cloud 1 has no finite point"),
+        (plan, [cloud[:0]], "a cloud is empty"),
+    ]:
+        done = classify(programs, path, clouds, tmp_path)
+        assert done.returncode == 1 and message in done.stderr
+
+
+def test_the_tensorrt_side_compiles_against_each_set_of_headers():
+    cuda = next(Path("/usr/local").glob("cuda*/include/cuda_runtime_api.h"), None)
+    if not (cuda and native_builds.tensorrt_headers()):
+        pytest.skip("needs the headers of CUDA and TensorRT")
+    for headers in native_builds.tensorrt_headers():
+        folders = [f"-I{x}" for x in (ROOT / "plugins", ROOT / "plugins/runtime/include")]
+        folders += [f"-isystem{x}" for x in (headers, cuda.parent)]
+        source = ROOT / "plugins/runtime/tensorrt_session.cpp"
+        subprocess.run(
+            ["g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", *folders, source], check=True
+        )
+
+
+def test_the_cpp_engine_endures(programs, plan):
+    report = json.loads(subprocess.check_output([programs / "endure", plan, str(FRAMES)]))
+    print(f"\nC++, {FRAMES} frames: {report}")
+    assert report["cold_allocations"] > 0 == report["warm_allocations"]
+    assert report["growth_bytes"] < FLAT_BYTES and report["wrong"] == 0
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_the_python_engine_endures(plan):
+    engine, rng = edge3d.Engine(plan), np.random.default_rng(0)
+    points = rng.standard_normal((1, 3064, 3), np.float32)
+    counts, microseconds = rng.integers(1, 3001, FRAMES), np.ones(FRAMES)
+    for frame, count in enumerate(counts):
+        if frame == FRAMES // 4:
+            settled = resident_bytes()
+        cloud, start = points[:, frame % 64 :][:, :count], time.perf_counter()
+        engine(cloud)
+        microseconds[frame] = (time.perf_counter() - start) * 1e6
+    growth, tail = (
+        resident_bytes() - settled,
+        np.percentile(microseconds, [50, 99, 99.9, 100]).round(),
+    )
+    print(f"\nPython, {FRAMES} frames: growth {growth} bytes; p50, p99, p99.9, max {tail} µs")
+    assert growth < FLAT_BYTES

@@ -1,0 +1,111 @@
+"""Nodes of lowered models with attributes, shapes and data changed at random, under sanitizers.
+
+Each must be refused with an Error or run within its buffers.
+"""
+
+import functools
+import math
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from edge3d import Error, native
+from support import devices, graphs, networks
+from support.clouds import random_clouds
+
+NUMBERS = [-(2**31), -1, 0, 1, 2, 3, 5, 31, 32, 33, 64, 1025, 2**31 - 1, 2**40]
+REALS = [-1.0, 0.0, 1e-40, 1e-20, 0.5, 1.0, 1e20, 3e38]
+
+
+@functools.cache
+def real_calls():
+    """Each kernel call that some lowered networks make, and a small one of every other kind."""
+    calls = []
+
+    def recording(name, attributes):
+        def run_torch(*tensors):
+            calls.append((name, attributes, [x.numpy() for x in tensors]))
+            return real_kernel(name, attributes).run_torch(*tensors)
+
+        return mock.Mock(run_torch=run_torch)
+
+    real_kernel = native.kernel
+    with mock.patch.object(native, "kernel", recording):
+        for seed in (0, 2, 3, 5, 7):
+            x = networks.binary_inputs(networks.random_binary_network(seed)[1], 1, seed)
+            graphs.run_node_by_node(graphs.lowered_file(networks.exported_random(seed), True), x)
+
+    cloud, rng = random_clouds(2, 70), np.random.default_rng(0)
+    edges = [cloud, cloud[:, :9].copy(), rng.integers(70, size=(2, 9, 3))]
+    layer = [np.ones((2, 3, 16), np.float32), np.ones(32, np.float32)]
+    return [
+        *calls,
+        *((name, {"size": 9, "cell": 0.0}, [cloud]) for name in ("Voxelize", "VoxelizeBits")),
+        *((name, {"samples": 9}, [cloud]) for name in ("FarthestPointSample", "Downsample")),
+        *((name, {"k": 4}, edges[:2]) for name in ("NearestNeighbors", "NearestFeatures")),
+        ("Normalize", {}, [cloud]),
+        ("BallQuery", {"radius": 0.5, "k": 4}, edges[:2]),
+        ("Interpolate", {}, [cloud, edges[2], edges[1]]),
+        ("PackEdges", {"channels": 3}, edges),
+        ("FusedEdgeConv", {"channels": 3, "widths": [5], "slope": 0.0}, edges + layer),
+        ("MaxOverAxis", {"rank": 3, "axis": 1, "keepdims": 0}, [cloud]),
+    ]
+
+
+def mutated(attributes, inputs, rng):
+    attributes, inputs, kind = dict(attributes), list(inputs), rng.integers(8)
+    which = rng.integers(len(inputs))
+    x = inputs[which]
+    if kind < 4 and attributes:
+        key = rng.choice(list(attributes))
+        value = attributes.pop(key)
+        if isinstance(value, list):
+            value = [*value, 1][: len(value) + rng.choice([-1, 0, 0, 0, 0, 1])] or [1]
+            value[rng.integers(len(value))] = int(rng.choice(NUMBERS))
+        else:
+            value = rng.choice(REALS if isinstance(value, float) else NUMBERS).item()
+        attributes |= {key: value} if rng.random() < 0.9 else {}
+    elif kind < 6:
+        inputs[which] = np.frombuffer(rng.bytes(x.nbytes), x.dtype).reshape(x.shape)
+    elif kind == 6:
+        shape, axis = list(x.shape), rng.integers(x.ndim)
+        shape[axis] = max(shape[axis] + rng.choice([-99, -1, 1]), 0)
+        inputs[which] = np.resize(x, shape)
+    else:
+        inputs[which : which + 1] = [[], [x, x], [x[None]], [np.zeros(x.shape, np.int64)]][
+            rng.integers(4)
+        ]
+    return attributes, inputs
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        "sanitized-avx2:small",
+        "sanitized-avx512:large",
+        "sanitized-cuda:small",
+        "sanitized-cuda:large",
+    ],
+)
+def test_no_mutation_escapes_its_buffers(device):
+    rng, ran, refused = np.random.default_rng(len(device)), set(), 0
+    most_values = 3_000 if "cuda" in device else 1_000_000
+    for name, attributes, inputs in real_calls() * (15 if "cuda" in device else 60):
+        attributes, inputs = mutated(attributes, inputs, rng)
+        try:
+            specs = [native.Spec(x.dtype.name, x.shape) for x in inputs]
+            if (
+                math.prod(native.kernel(name, attributes).infer(specs).outputs[0].shape)
+                > most_values
+            ):
+                continue
+        except Error:
+            pass  # The sanitized build must refuse it too, and cleanly.
+        try:
+            with devices.running_on(device):
+                native.kernel(name, attributes).run_numpy(*inputs)
+            ran.add(name)
+        except Error:
+            refused += 1
+    assert refused > 50 and len(ran) >= 15
