@@ -1,7 +1,7 @@
 """A point network at its best in standard operators alone, as an expert would write it by hand.
 
-It gets all of edge3d's graph rewrites: batch norm folded, each first layer applied to points and not
-edges, a second FPS as a slice. Only the kernels are missing. In their place are these lean bodies,
+It gets all of edge3d's graph rewrites: batch norm folded, each first layer applied per
+point, a second FPS as a slice. Only the kernels are missing. In their place are these lean bodies,
 which use matrix products and make no allowance for absent points.
 """
 

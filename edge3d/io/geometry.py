@@ -15,7 +15,7 @@ class Geometry:
     def areas(self) -> np.ndarray:
         """Of each triangle. One with a corner that is not finite has none."""
         a, b, c = self._corners()
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
         return np.where(np.isfinite(areas), areas, 0)
 
@@ -60,7 +60,7 @@ def from_polygons(vertices: np.ndarray, polygons: np.ndarray | list[np.ndarray])
     fans = [group[:, [0, i - 1, i]] for group in groups for i in range(2, group.shape[1])]
     if not fans:
         return Geometry(vertices)
-    triangles = np.concatenate(fans).astype(np.int64)
-    if triangles.min() < 0 or triangles.max() >= len(vertices):
+    triangles = np.concatenate(fans)
+    if not 0 <= triangles.min() <= triangles.max() < len(vertices):
         raise ValueError("a face names a vertex that is not there")
-    return Geometry(vertices, triangles)
+    return Geometry(vertices, triangles.astype(np.int64))

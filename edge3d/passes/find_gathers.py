@@ -4,6 +4,8 @@ A candidate is made from one float tensor by moves alone, and from one search's 
 arithmetic alone. It is then tried on random features and indices.
 """
 
+import itertools
+
 import numpy as np
 import onnx_ir as ir
 
@@ -77,25 +79,29 @@ def _test(
     features, result = operand(gather), gather.outputs[0]
     while rank(features) != 3 and (view := producer(features, *_VIEWS)):
         features = operand(view)
-    while rank(result) != 4 and is_private(result) and is_op(users(result)[0], *_VIEWS):
-        result = users(result)[0].outputs[0]
-    if rank(features) != 3 or rank(result) != 4:
+    results = [result]
+    while is_private(result) and is_op(users(result)[0], "Reshape", "Flatten", "Transpose"):
+        results.append(result := users(result)[0].outputs[0])
+    if rank(features) != 3:
         return None
 
     seen_features, seen_indices = probe.seen([features, indices])
     values = probe.rng.standard_normal(seen_features.shape, np.float32)
     chosen = probe.rng.integers(seen_indices.max() + 1, size=seen_indices.shape)
-    actual = probe.run(result, {features: values, indices: chosen})
-    for is_channel_first in (False, True):
-        rows = values.swapaxes(1, 2) if is_channel_first else values
-        if (
-            len(rows) != len(chosen)
-            or chosen.max() >= rows.shape[1]
-            or not isinstance(dims(features)[2 - is_channel_first], int)
-        ):
-            continue
-        expected = rows[np.arange(len(rows))[:, None, None], chosen]
-        for order in ([0, 1, 2, 3], [0, 3, 1, 2]):
-            if np.array_equal(actual, expected.transpose(order)):
+    for result in [x for x in reversed(results) if rank(x) == 4]:
+        actual = probe.run(result, {features: values, indices: chosen})
+        for is_channel_first in (False, True):
+            rows = values.swapaxes(1, 2) if is_channel_first else values
+            has_width = isinstance(dims(features)[2 - is_channel_first], int)
+            if has_width and (order := _order_of(actual, rows, chosen)):
                 return features, is_channel_first, result, order
     return None
+
+
+def _order_of(actual: np.ndarray, rows: np.ndarray, indices: np.ndarray) -> list[int] | None:
+    """How the axes of `rows` at `indices` must be turned to give `actual`, if they can be."""
+    if len(rows) != len(indices) or indices.max() >= rows.shape[1]:
+        return None
+    expected = rows[np.arange(len(rows))[:, None, None], indices]
+    orders = ([0, *order] for order in itertools.permutations((1, 2, 3)))
+    return next((x for x in orders if np.array_equal(actual, expected.transpose(x))), None)

@@ -1,8 +1,8 @@
 """Finds k-nearest-neighbour searches, working back from each TopK.
 
 The values that are sorted must come from two sets of points by arithmetic alone, and on random
-points they must order neighbours as distance does. That takes in negated matrix products, cdist from
-either torch exporter, plain differences, and a full sort that is then sliced.
+points they must order neighbours as distance does. That takes in negated matrix products, cdist
+from either torch exporter, plain differences, and a full sort that is then sliced.
 """
 
 import itertools
@@ -92,7 +92,7 @@ def _could_be_knn(sort: ir.Node) -> bool:
 
 
 def _wanted_count(sort: ir.Node) -> int:
-    """The sort's k, or less where every user slices a few from the front. Zero if it is not fixed."""
+    """The sort's k, or less where every user slices from the front. Zero if it is not fixed."""
     ends = [_slice_end(node) for output in sort.outputs for node in users(output)]
     k = constant_input(sort, 1)
     if ends and all(ends) and not any(x.is_graph_output() for x in sort.outputs):

@@ -2,8 +2,8 @@
 
 After `install()`, models that import it run on a CPU or a GPU, train, and export. Three corners
 differ from the original kernels, which skip points within 0.032 of the origin when sampling, leave
-a point at exactly the radius out of a ball, and give index 0 for an empty ball. Here every point can
-be sampled, the ball is closed, and an empty one gives the nearest point.
+a point at exactly the radius out of a ball, and give index 0 for an empty ball. Here every point
+can be sampled, the ball is closed, and an empty one gives the nearest point.
 """
 
 import itertools

@@ -13,13 +13,15 @@ set_target_properties(edge3d PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 # ONNX Runtime's release archives have no working CMake package.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT
-          PATH_SUFFIXES include include/onnxruntime onnxruntime)
+          PATH_SUFFIXES include include/onnxruntime include/onnxruntime/core/session onnxruntime)
 find_library(ONNXRUNTIME_LIBRARY onnxruntime HINTS ${ONNXRUNTIME_ROOT} ENV ONNXRUNTIME_ROOT PATH_SUFFIXES lib)
 if(ONNXRUNTIME_INCLUDE_DIR AND ONNXRUNTIME_LIBRARY)
   list(APPEND backends onnxruntime)
   target_sources(edge3d PRIVATE onnxruntime_session.cpp ../hosts/onnxruntime/custom_ops.cpp)
   target_include_directories(edge3d SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
   target_link_libraries(edge3d PRIVATE ${ONNXRUNTIME_LIBRARY})
+  cmake_path(GET ONNXRUNTIME_LIBRARY PARENT_PATH folder)  # CMake leaves out one inside the project.
+  set_property(TARGET edge3d APPEND PROPERTY INSTALL_RPATH ${folder})
   target_compile_definitions(edge3d PRIVATE EDGE3D_WITH_ONNXRUNTIME)
 endif()
 

@@ -143,12 +143,18 @@ def test_channel_last_padding_with_ones_between_two_layers():
 
 
 def test_a_sign_after_a_flatten_of_a_channel_last_tensor():
-    body = f"r = Transpose <perm = [0, 2, 3, 1]> (x) v = Flatten (r) {TWO_VALUED['greater']} y = Gemm <transB = 1> (s, w)"
+    body = f"""
+        r = Transpose <perm = [0, 2, 3, 1]> (x) v = Flatten (r)
+        {TWO_VALUED["greater"]} y = Gemm <transB = 1> (s, w)
+    """
     assert check(model_of(body, "float[N, 3] y", w=signs(3, 168))) == [True]
 
 
 def test_signs_and_sums_that_something_else_uses():
-    body = f"v = Identity (x) {TWO_VALUED['greater']} z = Conv (s, w) e = Sub (z, tenth) r = Sign (e) q = Conv (r, w) y = Add (q, s)"
+    body = f"""
+        v = Identity (x) {TWO_VALUED["greater"]} z = Conv (s, w)
+        e = Sub (z, tenth) r = Sign (e) q = Conv (r, w) y = Add (q, s)
+    """
     proto = model_of(
         body, "float[N, 4, 7, 6] y, float[N, 4, 7, 6] z, float[N, 4, 7, 6] c", w=signs(4, 4, 1, 1)
     )
@@ -156,7 +162,10 @@ def test_signs_and_sums_that_something_else_uses():
 
 
 def test_unknown_operators_and_old_opsets_pass_through():
-    body = "t = Greater (x, zero) s = Where (t, one, minus) c = Conv (s, w) e = Erf (c) y = Softsign (e)"
+    body = """
+        t = Greater (x, zero) s = Where (t, one, minus)
+        c = Conv (s, w) e = Erf (c) y = Softsign (e)
+    """
     proto = graphs.from_text(
         f"g (float[N, 4, 9] x) => (float[N, 2, 7] y) {{ {body} }}",
         opset=9,

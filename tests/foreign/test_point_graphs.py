@@ -158,7 +158,8 @@ def test_a_second_fps_on_the_same_samples_is_a_slice(second, scale, samplings):
             <int64[B, 8] i, float[B, 8, 3] first, int64[B, {second}] j> {{
             i, first, a = edge3d.FarthestPointSample <samples = 8> (x)
             {stretch}
-            j, b, c = edge3d.FarthestPointSample <samples = {second}> ({"moved" if stretch else "first"})
+            j, b, c = edge3d.FarthestPointSample <samples = {second}>
+                ({"moved" if stretch else "first"})
             column = Unsqueeze (j, two)
             y = GatherND <batch_dims = 1> (first, column)
         }}""",

@@ -69,6 +69,15 @@ def test_a_mutated_file_gives_finite_points_or_one_message(tmp_path, name, recwa
         assert not recwarn.list, (data, recwarn.pop().message)
 
 
+def test_numbers_that_overflow(tmp_path, recwarn):
+    (path := tmp_path / "a.off").write_bytes(SEEDS["c.off"].replace(b"1.5 0", b"1.5 1e308"))
+    assert np.isfinite(read_points(path)).all()
+    (path := tmp_path / "a.ply").write_bytes(SEEDS["d.ply"].replace(b"3 0 1 2", b"3 0 1 1e308"))
+    with pytest.raises(Error, match="a vertex that is not there"):
+        read_points(path)
+    assert not recwarn.list
+
+
 def test_oversized_files_are_refused_within_two_gigabytes(tmp_path):
     for name, size in (
         ("huge.csv", 3 << 30),
@@ -83,7 +92,7 @@ import resource, edge3d
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 for call in [
     lambda: edge3d.read_points("huge.csv"),
-    lambda: edge3d.read_points("many.bin"),
+    lambda: edge3d.read_points("many.bin", layout="kitti"),
     lambda: edge3d.read_points("many.npy"),
     lambda: edge3d.build("huge.onnx"),
     lambda: edge3d.Engine("huge.onnx"),

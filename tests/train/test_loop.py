@@ -14,7 +14,9 @@ from edge3d import Error, pretrained
 from edge3d.nn import BinaryLinear
 from edge3d_train import data, loop, losses
 from edge3d_train.checkpoint import Checkpoint
-from edge3d_train.recipe import load_recipe, shipped_recipes
+from edge3d_train.models import Recognizer
+from edge3d_train.norm_statistics import estimate_statistics
+from edge3d_train.recipe import ModelSettings, load_recipe, shipped_recipes
 from support import graphs, networks
 from support.datasets import write_class_folders
 
@@ -168,3 +170,14 @@ def test_two_processes_train_one_model(tmp_path):
     assert len((tmp_path / "run/log.jsonl").read_text().splitlines()) == 4
     assert Checkpoint.load(tmp_path / "run").validation_score == 1
     assert any((tmp_path / "run/tensorboard").iterdir())
+
+
+def test_each_norms_statistics_describe_what_it_gets_in_evaluation():
+    torch.manual_seed(0)
+    model = Recognizer(ModelSettings("lightnet", binary=True, cell=0.2), 3)
+    small, large = (torch.from_numpy(networks.objects(*[900] * 8) * size) for size in (1, 6))
+    estimate_statistics(model, [small, large])
+    norm, seen = model.network.fc1_norm, []
+    norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    model(torch.cat([small, large]))
+    torch.testing.assert_close(norm.running_mean, seen[0].mean(0), atol=1e-4, rtol=0)

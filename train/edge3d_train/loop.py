@@ -20,6 +20,7 @@ from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
+from edge3d_train.norm_statistics import estimate_statistics
 from edge3d_train.processes import Processes, joined
 from edge3d_train.recipe import OptimizerSettings, Recipe
 from edge3d_train.run_log import log_epoch
@@ -202,13 +203,11 @@ class _Run:
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         """Saves the model if it is the best so far. With no validation data, the latest is."""
-        # Running statistics lag behind binary weights as they flip, by enough to halve accuracy.
         batches = itertools.islice(self._training_batches(), _STATISTICS_BATCHES)
-        torch.optim.swa_utils.update_bn(batches, self.model)
+        estimate_statistics(self.model, [points for points, _ in batches])
         if not len(self.validation):
             self._save(BEST)
             return {}
-        self.model.eval()
         clouds, size = self.validation.clouds, self.recipe.batch_size
         chunks = (pad_clouds(clouds[start : start + size]) for start in range(0, len(clouds), size))
         scores = (self.task.scores(self.model(self._tensor(x))).cpu().numpy() for x in chunks)
