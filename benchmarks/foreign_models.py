@@ -41,8 +41,12 @@ def measure_point_network(report: Report, name: str, batch: np.ndarray) -> Engin
     report.limit(f"{name}, nodes", len(onnx.load(path).graph.node), 500, "{:.0f}".format)
 
     engine, by_hand = engine_of(path), peers.onnx_runtime(hand_rewrite(path))
-    expected = engine(clouds[0])
-    np.testing.assert_allclose(by_hand(clouds[0]), expected, atol=0.05 * np.abs(expected).max())
+    # The packs' rounded coordinates are full of ties, which other arithmetic breaks differently.
+    untied = clouds[0] + np.random.default_rng(0).normal(0, 0.003, clouds[0].shape).astype(
+        np.float32
+    )
+    expected = engine(untied)
+    np.testing.assert_allclose(by_hand(untied), expected, atol=0.05 * np.abs(expected).max())
     plain = peers.onnx_runtime(peers.plain_export(model, clouds[:1], name))
     runs = {"ours": engine, "plain export": plain, "hand rewrite": by_hand}
     times = medians({key: in_rotation(run, clouds) for key, run in runs.items()}, 1.5)

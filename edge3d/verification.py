@@ -59,7 +59,7 @@ def compare(
         pairs = list(zip(actual(feeds), expected(feeds), strict=True))
         items = len(next(iter(feeds.values())))
         errors.append(np.max([_item_errors(*pair, items) for pair in pairs], axis=0))
-        agreements.append(_agreement(*pairs[0]))
+        agreements += [_agreement(*pairs[0])] * items
     every = np.concatenate(errors)
     exact_tolerance = FLOAT16_TOLERANCE if fp16 else FLOAT32_TOLERANCE
     return Comparison(
@@ -90,10 +90,10 @@ def _agreement(actual: np.ndarray, expected: np.ndarray) -> float:
         return 0.0
     if expected.dtype.kind != "f":
         return float(np.mean(actual == expected))
-    rows = len(actual) if actual.ndim > 1 else 1
-    return float(
-        np.mean(actual.reshape(rows, -1).argmax(1) == expected.reshape(rows, -1).argmax(1))
-    )
+    got, wanted = (x.reshape(len(x) if x.ndim > 1 else 1, -1) for x in (actual, expected))
+    # A label that ties with the best, to within rounding, agrees with it.
+    chosen = np.take_along_axis(wanted, got.argmax(1)[:, None], 1)[:, 0]
+    return float(np.mean(~(chosen < wanted.max(1) - FLOAT32_TOLERANCE * np.abs(wanted).max(1))))
 
 
 def verify(

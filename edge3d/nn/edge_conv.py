@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -62,10 +63,10 @@ class EdgeConv(nn.Module):
         super().__init__()
         if not widths:
             raise Error("an EdgeConv needs the width of at least one layer.")
-        self.binary = binary
-        first = BinaryLinear if binary and not real_first else nn.Linear
-        self.centre = first(channels, widths[0], bias=False)
-        self.neighbour = first(channels, widths[0], bias=False)
+        self.binary, self.has_binary_edges = binary, binary and not real_first
+        first = BinaryLinear if self.has_binary_edges else nn.Linear
+        self.centre: Any = first(channels, widths[0], bias=False)
+        self.neighbour: Any = first(channels, widths[0], bias=False)
         later = BinaryLinear if binary else nn.Linear
         self.layers = nn.ModuleList(later(*pair, bias=False) for pair in itertools.pairwise(widths))
         self.norms = nn.ModuleList(map(FeatureNorm, widths))
@@ -81,7 +82,7 @@ class EdgeConv(nn.Module):
             centres: their features, [B, Q, channels]. By default, every point is one.
         """
         centres = features if centres is None else centres
-        if isinstance(self.centre, BinaryLinear) and isinstance(self.neighbour, BinaryLinear):
+        if self.has_binary_edges:
             # Unscaled, so that an edge is a whole number and its sign is exact. Batch norm follows.
             for_centres, for_neighbours = self.centre.sums(centres), self.neighbour.sums(features)
         else:

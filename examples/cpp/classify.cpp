@@ -18,7 +18,8 @@ int main(int argc, char** argv) {
   std::vector<edge3d::Cloud> clouds;
   for (int i = 2; i < argc; ++i) {
     std::ifstream file(argv[i], std::ios::binary);
-    const auto& bytes = files.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
+    const auto& bytes =
+        files.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
     clouds.push_back({bytes.data(), bytes.size() / kStride, kStride});
   }
 

@@ -212,7 +212,7 @@ def _check(
 
     given = {port.name: x.numpy() for port, x in zip(ports, examples, strict=True)}
     shapes = {
-        port.name: [size if isinstance(size, int) else 3 for size in port.shape[:1]]
+        port.name: [size if isinstance(size, int) else 5 for size in port.shape[:1]]
         + [*x.shape[1:]]
         for port, x in zip(ports, examples, strict=True)
     }

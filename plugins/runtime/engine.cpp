@@ -28,17 +28,22 @@ std::unique_ptr<Session> open_session(const Plan& plan, [[maybe_unused]] int thr
 #ifdef EDGE3D_WITH_TENSORRT
   if (plan.backend == "tensorrt") return open_tensorrt(plan);
 #endif
-  fail("this library cannot run the ", plan.backend, " back end. It takes onnxruntime and tensorrt plans, where it was compiled with their SDKs.");
+  fail(
+      "this library cannot run the ", plan.backend,
+      " back end. It takes onnxruntime and tensorrt plans, where it was compiled with their SDKs.");
 }
 
 void check_ports(const Plan& plan) {
   const auto takes_points = [](const Port& port) {
-    return port.dtype == "float32" && port.shape.size() == 3 && (port.shape[1] == 3 || port.shape[2] == 3);
+    return port.dtype == "float32" && port.shape.size() == 3 &&
+           (port.shape[1] == 3 || port.shape[2] == 3);
   };
   require(plan.inputs.size() == 1 && takes_points(plan.inputs[0]),
-          "edge3d::Engine runs models of one cloud. Load this plan in TensorRT or ONNX Runtime itself.");
+          "edge3d::Engine runs models of one cloud. Load this plan in TensorRT or ONNX Runtime "
+          "itself.");
   for (const Port& port : plan.outputs) {
-    require(port.dtype == "float32" || port.dtype == "int64", port.name, " must be float32 or int64");
+    require(port.dtype == "float32" || port.dtype == "int64", port.name,
+            " must be float32 or int64");
   }
 }
 
@@ -48,7 +53,8 @@ bool pack(const Cloud& cloud, size_t count, size_t point_step, size_t axis_step,
   bool any_present = false;
   for (size_t i = 0; i < count; ++i, target += point_step) {
     Point p{kNaN, kNaN, kNaN};
-    if (i < cloud.count) std::memcpy(&p, static_cast<const char*>(cloud.xyz) + i * cloud.stride, sizeof p);
+    if (i < cloud.count)
+      std::memcpy(&p, static_cast<const char*>(cloud.xyz) + i * cloud.stride, sizeof p);
     target[0] = p.x, target[axis_step] = p.y, target[2 * axis_step] = p.z;
     any_present = any_present || is_present(p);
   }
@@ -92,7 +98,8 @@ Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
       require(cloud.xyz && cloud.count > 0, "a cloud is empty. Leave it out.");
       require(cloud.count <= kMaxPoints, "a cloud may have at most ", kMaxPoints, " points");
       require(cloud.stride >= sizeof(Point), "a cloud's stride is in bytes, and at least 12");
-      require(plan.inputs[0].is_cloud || cloud.count == clouds->count, "this model takes no absent points, so a batch's clouds must be of one size");
+      require(plan.inputs[0].is_cloud || cloud.count == clouds->count,
+              "this model takes no absent points, so a batch's clouds must be of one size");
       points = std::max(points, cloud.count);
     }
 
@@ -100,7 +107,8 @@ Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
     result.input_.resize(count * points * 3);
     for (size_t i = 0; i < count; ++i) {
       float* target = result.input_.data() + i * points * 3;
-      const bool any_present = is_channel_last ? pack(clouds[i], points, 3, 1, target) : pack(clouds[i], points, 1, points, target);
+      const bool any_present = is_channel_last ? pack(clouds[i], points, 3, 1, target)
+                                               : pack(clouds[i], points, 1, points, target);
       require(any_present, "cloud ", i, " has no finite point. Leave it out.");
     }
     result.outputs.resize(plan.outputs.size());
@@ -109,7 +117,8 @@ Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
     if (!is_channel_last) std::swap(shape[1], shape[2]);
     loaded_->session->run(result.input_.data(), shape, result.outputs);
   });
-  if (!status.ok()) result.outputs.clear();  // The last frame's answer must not pass for this one's.
+  if (!status.ok())
+    result.outputs.clear();  // The last frame's answer must not pass for this one's.
   return status;
 }
 

@@ -18,7 +18,8 @@ Ort::SessionOptions options_for(const Plan& plan, int threads) {
   options.SetIntraOpNumThreads(threads);
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);  // Failures go to the caller.
   Ort::ThrowOnError(RegisterCustomOps(options, OrtGetApiBase()));
-  require(plan.outputs.size() <= kMaxOutputs, "an engine may have at most ", kMaxOutputs, " outputs");
+  require(plan.outputs.size() <= kMaxOutputs, "an engine may have at most ", kMaxOutputs,
+          " outputs");
   return options;
 }
 
@@ -26,16 +27,20 @@ Ort::SessionOptions options_for(const Plan& plan, int threads) {
 class OnnxRuntimeSession final : public Session {
  public:
   OnnxRuntimeSession(const Plan& plan, int threads)
-      : plan_(plan), session_(environment_, plan.bytes.data(), plan.bytes.size(), options_for(plan, threads)) {
+      : plan_(plan),
+        session_(environment_, plan.bytes.data(), plan.bytes.size(), options_for(plan, threads)) {
     for (const Port& port : plan.outputs) output_names_.push_back(port.name.c_str());
   }
 
   void run(const float* input, const Shape& shape, std::vector<Output>& outputs) override {
-    const Ort::Value tensor = Ort::Value::CreateTensor(memory_, const_cast<float*>(input), shape[0] * shape[1] * shape[2], shape.data(), shape.size());
+    const Ort::Value tensor =
+        Ort::Value::CreateTensor(memory_, const_cast<float*>(input), shape[0] * shape[1] * shape[2],
+                                 shape.data(), shape.size());
     const char* input_name = plan_.inputs[0].name.c_str();
     const OrtValue* inputs = tensor;
     OrtValue* results[kMaxOutputs] = {};
-    Ort::ThrowOnError(Ort::GetApi().Run(session_, nullptr, &input_name, &inputs, 1, output_names_.data(), outputs.size(), results));
+    Ort::ThrowOnError(Ort::GetApi().Run(session_, nullptr, &input_name, &inputs, 1,
+                                        output_names_.data(), outputs.size(), results));
     // Owned from here, so that none leaks if copying one fails.
     std::optional<Ort::Value> owned[kMaxOutputs];
     for (size_t i = 0; i < outputs.size(); ++i) owned[i].emplace(results[i]);
@@ -45,7 +50,8 @@ class OnnxRuntimeSession final : public Session {
  private:
   static void copy_out(const Ort::Value& value, const Port& port, Output& output) {
     const auto info = value.GetTensorTypeAndShapeInfo();
-    const auto type = port.dtype == "float32" ? ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT : ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
+    const auto type = port.dtype == "float32" ? ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT
+                                              : ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
     require(info.GetElementType() == type, port.name, " is not of the type that the plan states");
     output.shape.resize(info.GetDimensionsCount());
     Ort::ThrowOnError(Ort::GetApi().GetDimensions(info, output.shape.data(), output.shape.size()));

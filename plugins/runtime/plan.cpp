@@ -16,7 +16,9 @@ constexpr int kFormatVersion = 1;
 constexpr uintmax_t kMaxFileBytes = uintmax_t{1} << 31;
 constexpr std::string_view kMarker = "edge3d-engine:";
 // An ONNX plan ends with this field and the SHA-256 of all that comes before it.
-constexpr std::string_view kChecksumField = "\x72\x51\x0a\x0d" "edge3d.sha256\x12\x40";
+constexpr std::string_view kChecksumField =
+    "\x72\x51\x0a\x0d"
+    "edge3d.sha256\x12\x40";
 constexpr size_t kTrailerBytes = kChecksumField.size() + 2 * SHA256_DIGEST_LENGTH;
 
 std::string read_file(const std::string& path) {
@@ -25,7 +27,8 @@ std::string read_file(const std::string& path) {
   require(!error, "cannot read ", path, ": ", error.message(), ". Check the path.");
   require(size <= kMaxFileBytes, path, " is larger than the limit of 2 GiB.");
   std::string bytes(size, '\0');
-  require(bool(std::ifstream(path, std::ios::binary).read(bytes.data(), size)), "cannot read ", path, ". Check its permissions.");
+  require(bool(std::ifstream(path, std::ios::binary).read(bytes.data(), size)), "cannot read ",
+          path, ". Check its permissions.");
   return bytes;
 }
 
@@ -33,14 +36,16 @@ std::string sha256(std::string_view bytes) {
   unsigned char digest[SHA256_DIGEST_LENGTH];
   SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest);
   std::string hex;
-  for (const unsigned char byte : digest) hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+  for (const unsigned char byte : digest)
+    hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
   return hex;
 }
 
 bool is_whole(const Plan& plan, const std::string& path) {
   if (plan.backend == "tensorrt") {
     const std::string beside = path + ".sha256";
-    return !std::filesystem::exists(beside) || read_file(beside).find(sha256(plan.bytes)) != std::string::npos;
+    return !std::filesystem::exists(beside) ||
+           read_file(beside).find(sha256(plan.bytes)) != std::string::npos;
   }
   if (plan.bytes.size() < kTrailerBytes) return false;
   const std::string_view body(plan.bytes.data(), plan.bytes.size() - kTrailerBytes);
@@ -50,8 +55,10 @@ bool is_whole(const Plan& plan, const std::string& path) {
 std::vector<Port> read_ports(const nlohmann::json& list) {
   std::vector<Port> ports;
   for (const auto& entry : list) {
-    Port& port = ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, entry.at("is_cloud")});
-    for (const auto& size : entry.at("shape")) port.shape.push_back(size.is_string() ? -1 : size.get<int64_t>());
+    Port& port =
+        ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, entry.at("is_cloud")});
+    for (const auto& size : entry.at("shape"))
+      port.shape.push_back(size.is_string() ? -1 : size.get<int64_t>());
   }
   return ports;
 }
@@ -62,13 +69,15 @@ Plan Plan::read(const std::string& path) {
   Plan plan{};
   plan.bytes = read_file(path);
   const size_t marker = plan.bytes.rfind(std::string(kMarker) + "{\"format\":");
-  require(marker != std::string::npos, path, " is not a whole edge3d engine. Make one with `edge3d build`.");
+  require(marker != std::string::npos, path,
+          " is not a whole edge3d engine. Make one with `edge3d build`.");
   try {
     nlohmann::json manifest;
     std::istringstream(plan.bytes.substr(marker + kMarker.size())) >> manifest;
     plan.backend = manifest.at("backend");
     if (is_whole(plan, path)) {
-      require(manifest.at("format") <= kFormatVersion, path, " was built by a newer edge3d. Upgrade this library.");
+      require(manifest.at("format") <= kFormatVersion, path,
+              " was built by a newer edge3d. Upgrade this library.");
       plan.inputs = read_ports(manifest.at("inputs"));
       plan.outputs = read_ports(manifest.at("outputs"));
       if (!manifest.at("labels").is_null()) plan.labels = manifest.at("labels");

@@ -14,7 +14,8 @@ namespace edge3d {
 namespace {
 
 void check(cudaError_t status) {
-  if (status != cudaSuccess) fail("CUDA: ", cudaGetErrorString(status), ". Check the GPU with nvidia-smi.");
+  if (status != cudaSuccess)
+    fail("CUDA: ", cudaGetErrorString(status), ". Check the GPU with nvidia-smi.");
 }
 
 class Logger final : public nvinfer1::ILogger {
@@ -51,7 +52,8 @@ class Buffer {
     capacity_ = capacity;
   }
 
-  std::unique_ptr<void, cudaError_t (*)(void*)> device{nullptr, cudaFree}, pinned{nullptr, cudaFreeHost};
+  std::unique_ptr<void, cudaError_t (*)(void*)> device{nullptr, cudaFree},
+      pinned{nullptr, cudaFreeHost};
 
  private:
   size_t capacity_ = 0;
@@ -66,22 +68,29 @@ class TensorRtSession final : public Session {
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
     stream_.reset(stream);
     runtime_.reset(create_runtime());
-    if (runtime_) engine_.reset(runtime_->deserializeCudaEngine(plan.bytes.data(), plan.bytes.size()));
-    require(bool(engine_), "TensorRT cannot load the plan, which is tied to one TensorRT version and GPU. Build it again here.");
+    if (runtime_)
+      engine_.reset(runtime_->deserializeCudaEngine(plan.bytes.data(), plan.bytes.size()));
+    require(bool(engine_),
+            "TensorRT cannot load the plan, which is tied to one TensorRT version and GPU. Build "
+            "it again here.");
     context_.reset(engine_->createExecutionContext());
-    require(bool(context_), "the GPU has no room for the engine. Build it with lower --max-shapes.");
+    require(bool(context_),
+            "the GPU has no room for the engine. Build it with lower --max-shapes.");
   }
 
   void run(const float* input, const Shape& shape, std::vector<Output>& outputs) override {
     const std::lock_guard turn(mutex_);
     check(cudaSetDevice(device_));
     upload(input, shape);
-    for (size_t i = 0; i < outputs.size(); ++i) bind_output(plan_.outputs[i], outputs[i], output_buffers_[i]);
-    require(context_->enqueueV3(stream_.get()), "TensorRT could not run the engine; its log is on stderr");
+    for (size_t i = 0; i < outputs.size(); ++i)
+      bind_output(plan_.outputs[i], outputs[i], output_buffers_[i]);
+    require(context_->enqueueV3(stream_.get()),
+            "TensorRT could not run the engine; its log is on stderr");
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Buffer& buffer = output_buffers_[i];
       const size_t bytes = room_in(outputs[i], plan_.outputs[i]).second;
-      check(cudaMemcpyAsync(buffer.pinned.get(), buffer.device.get(), bytes, cudaMemcpyDeviceToHost, stream_.get()));
+      check(cudaMemcpyAsync(buffer.pinned.get(), buffer.device.get(), bytes, cudaMemcpyDeviceToHost,
+                            stream_.get()));
     }
     check(cudaStreamSynchronize(stream_.get()));
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -94,11 +103,13 @@ class TensorRtSession final : public Session {
   void upload(const float* input, const Shape& shape) {
     const char* name = plan_.inputs[0].name.c_str();
     require(context_->setInputShape(name, nvinfer1::Dims{3, {shape[0], shape[1], shape[2]}}),
-            "the plan does not take ", shape[0], "x", shape[1], "x", shape[2], ". Build it with other --min-shapes or --max-shapes.");
+            "the plan does not take ", shape[0], "x", shape[1], "x", shape[2],
+            ". Build it with other --min-shapes or --max-shapes.");
     const size_t bytes = shape[0] * shape[1] * shape[2] * sizeof(float);
     input_buffer_.reserve(bytes);
     std::memcpy(input_buffer_.pinned.get(), input, bytes);
-    check(cudaMemcpyAsync(input_buffer_.device.get(), input_buffer_.pinned.get(), bytes, cudaMemcpyHostToDevice, stream_.get()));
+    check(cudaMemcpyAsync(input_buffer_.device.get(), input_buffer_.pinned.get(), bytes,
+                          cudaMemcpyHostToDevice, stream_.get()));
     context_->setTensorAddress(name, input_buffer_.device.get());
   }
 
@@ -106,7 +117,8 @@ class TensorRtSession final : public Session {
     const nvinfer1::Dims dims = context_->getTensorShape(port.name.c_str());
     require(dims.nbDims >= 0, "the plan has no output ", port.name);
     output.shape.assign(dims.d, dims.d + dims.nbDims);
-    for (const int64_t size : output.shape) require(size >= 0, "the size of ", port.name, " depends on the data");
+    for (const int64_t size : output.shape)
+      require(size >= 0, "the size of ", port.name, " depends on the data");
     buffer.reserve(room_in(output, port).second);
     context_->setTensorAddress(port.name.c_str(), buffer.device.get());
   }
@@ -125,6 +137,8 @@ class TensorRtSession final : public Session {
 
 }  // namespace
 
-std::unique_ptr<Session> open_tensorrt(const Plan& plan) { return std::make_unique<TensorRtSession>(plan); }
+std::unique_ptr<Session> open_tensorrt(const Plan& plan) {
+  return std::make_unique<TensorRtSession>(plan);
+}
 
 }  // namespace edge3d

@@ -1,4 +1,5 @@
-// Runs frames of varying size through one engine, then the same from eight threads, and prints JSON.
+// Runs frames of varying size through one engine, then the same from eight threads, and prints
+// JSON.
 //
 //   endure engine.plan FRAMES
 #include <dlfcn.h>
@@ -22,7 +23,8 @@ std::atomic<long> own_allocations = 0;
 
 void* allocate(size_t bytes, size_t alignment, void* caller) {
   Dl_info from, ours;
-  if (counting && dladdr(caller, &from) && dladdr(dlsym(RTLD_DEFAULT, "RegisterCustomOps"), &ours)) {
+  if (counting && dladdr(caller, &from) &&
+      dladdr(dlsym(RTLD_DEFAULT, "RegisterCustomOps"), &ours)) {
     own_allocations += from.dli_fbase == ours.dli_fbase;
   }
   void* memory = nullptr;
@@ -52,7 +54,8 @@ int main(int, char** argv) {
   std::vector<float> points(4 * (kMostPoints + kKinds));
   for (float& value : points) value = std::normal_distribution<float>()(random);
   const auto frame = [&](size_t n) {
-    return edge3d::Cloud{&points[4 * (n % kKinds)], n < kKinds ? kMostPoints - 46 * n : 1 + random() % kMostPoints, 16};
+    return edge3d::Cloud{&points[4 * (n % kKinds)],
+                         n < kKinds ? kMostPoints - 46 * n : 1 + random() % kMostPoints, 16};
   };
 
   edge3d::Result result;
@@ -74,7 +77,8 @@ int main(int, char** argv) {
     if (n == microseconds.size() / 4) settled = resident_bytes();
     const auto start = std::chrono::steady_clock::now();
     if (!engine.run(frame(kKinds + n), result).ok()) return 1;
-    microseconds[n] = std::chrono::duration<float, std::micro>(std::chrono::steady_clock::now() - start).count();
+    microseconds[n] =
+        std::chrono::duration<float, std::micro>(std::chrono::steady_clock::now() - start).count();
   }
   const long growth = resident_bytes() - settled;
 
@@ -84,15 +88,19 @@ int main(int, char** argv) {
     threads.emplace_back([&, t] {
       edge3d::Result own;
       for (size_t n = t; n < 5 * kKinds; ++n) {
-        wrong += !engine.run(frame(n % kKinds), own).ok() || own.outputs[0].floats != expected[n % kKinds];
+        wrong += !engine.run(frame(n % kKinds), own).ok() ||
+                 own.outputs[0].floats != expected[n % kKinds];
       }
     });
   }
   for (std::thread& thread : threads) thread.join();
 
   std::sort(microseconds.begin(), microseconds.end());
-  const auto at = [&](double share) { return microseconds[size_t(share * (microseconds.size() - 1))]; };
-  std::printf(R"({"cold_allocations": %ld, "warm_allocations": %ld, "growth_bytes": %ld, "wrong": %ld, )"
-              R"("microseconds": {"p50": %.0f, "p99": %.0f, "p99.9": %.0f, "max": %.0f}})",
-              cold, warm, growth, wrong.load(), at(0.5), at(0.99), at(0.999), at(1));
+  const auto at = [&](double share) {
+    return microseconds[size_t(share * (microseconds.size() - 1))];
+  };
+  std::printf(
+      R"({"cold_allocations": %ld, "warm_allocations": %ld, "growth_bytes": %ld, "wrong": %ld, )"
+      R"("microseconds": {"p50": %.0f, "p99": %.0f, "p99.9": %.0f, "max": %.0f}})",
+      cold, warm, growth, wrong.load(), at(0.5), at(0.99), at(0.999), at(1));
 }

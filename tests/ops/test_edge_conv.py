@@ -19,7 +19,13 @@ def edge_inputs(channels, k):
 
 @pytest.mark.parametrize(
     ("channels", "widths", "k", "slope"),
-    [(300, [], 5, 0.2), (64, [64], 20, 0.0), (5, [33, 17], 1, 0.0), (40, [8, 256, 70], 45, 0.1)],
+    [
+        (300, [], 5, 0.2),
+        (64, [64], 20, 0.0),
+        (5, [33, 17], 1, 0.0),
+        (40, [8, 256, 70], 45, 0.1),
+        (70, [160, 96, 64], 50, 0.0),
+    ],
 )
 def test_fused_layers_match_the_written_out_ones(on_every_kernel, channels, widths, k, slope):
     inputs, values = edge_inputs(channels, k)

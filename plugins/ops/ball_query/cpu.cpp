@@ -50,7 +50,8 @@ void answer(const BallQueryProblem& problem, const SearchedCloud& cloud, int64_t
 
 template <>
 void ball_query_cpu<kIsa>(const BallQueryProblem& problem, const Threads& threads) {
-  for_each_query(problem, threads,
+  // A scan in index order needs no sorting, and stops at k.
+  for_each_query(problem, 512 * kLanes, threads,
                  [&](const SearchedCloud& cloud, int64_t row) { answer(problem, cloud, row); });
 }
 

@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "cpu/transpose.h"
 #include "ops/binary_conv/cpu/padding.h"
 
 namespace edge3d {
@@ -92,9 +93,9 @@ class SlabTask {
                       });
     };
     if (!needs_correction()) return with_correction([](const Window&, BlockInts&) {});
-    const PaddingCorrection padding(problem_, slab_, block);
+    PaddingCorrection padding(problem_, slab_, block);
     with_correction(
-        [padding](const Window& window, BlockInts& sums) { padding.apply(window, sums); });
+        [&padding](const Window& window, BlockInts& sums) { padding.apply(window, sums); });
   }
 
   // A sum reaches its threshold with fewer mismatches than this.
@@ -198,9 +199,7 @@ class SlabTask {
       return;
     }
     float* values = problem_.values + first + (slab_.item * (all - 1) + block * kBlock) * outputs;
-    for (int c = 0; c < channels; ++c) {
-      for (int x = 0; x < width; ++x) values[c * outputs + x] = row[x * kBlock + c];
-    }
+    transpose(row, kBlock, width, channels, values, outputs);
   }
 
   // Where one of the slab's rows starts, in pixels of the whole batch's output.

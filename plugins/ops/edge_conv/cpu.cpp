@@ -1,21 +1,10 @@
 #include <algorithm>
 
 #include "cpu/scratch.h"
-#include "cpu/simd.h"
-#include "ops/edge_conv/edge_conv.h"
+#include "ops/edge_conv/products.h"
 
 namespace edge3d {
 namespace {
-
-// The tile of a product that stays in registers.
-constexpr int kColumns = kIsa == Isa::kAvx512 ? kPanelPair : kPanel;
-constexpr int kColumnVectors = kColumns / kLanes;
-constexpr int kRows = kIsa == Isa::kAvx512 ? 12 : kIsa == Isa::kPortable ? 3 : 6;
-
-// Edges that go through the layers together. Their values stay in the first-level cache.
-constexpr int kChunk = 24;
-// A constant pitch puts every row's address in the instruction. The odd line avoids set conflicts.
-constexpr int kPitch = kMaxEdgeWidth + 16;
 
 // Calls visit(c, T{}) with vectors while they fit, and then with floats.
 template <class Visit>
@@ -23,46 +12,6 @@ EDGE3D_INLINE void for_each_channel(int channels, const Visit& visit) {
   int c = 0;
   for (; c + kLanes <= channels; c += kLanes) visit(c, Floats{});
   for (; c < channels; ++c) visit(c, float{});
-}
-
-template <bool Activate>
-void multiply(const EdgeLayer layer, float slope, const float* __restrict input, int rows,
-              float* __restrict output) {
-  for (int column = 0; column < layer.out_channels; column += kColumns) {
-    const auto weights_at = [&](int c, int v) {
-      return layer.weights + ((column + v * kLanes) / kPanel * layer.channels + c) * kPanel +
-             v * kLanes % kPanel;
-    };
-    for (int first = 0; first < rows; first += kRows) {
-      Floats sums[kRows][kColumnVectors];
-      const float* weights[kColumnVectors];
-      EDGE3D_UNROLL
-      for (int v = 0; v < kColumnVectors; ++v) {
-        weights[v] = weights_at(0, v);
-        EDGE3D_UNROLL
-        for (int r = 0; r < kRows; ++r) sums[r][v] = load(layer.bias + column + v * kLanes);
-      }
-      const float* values = input + first * kPitch;
-#pragma GCC unroll 2
-      for (int64_t c = 0; c < layer.channels; ++c) {
-        EDGE3D_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          const Floats value = splat(values[r * kPitch + c]);
-          EDGE3D_UNROLL
-          for (int v = 0; v < kColumnVectors; ++v)
-            sums[r][v] = multiply_add(value, load(weights[v] + c * kPanel), sums[r][v]);
-        }
-      }
-      EDGE3D_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        EDGE3D_UNROLL
-        for (int v = 0; v < kColumnVectors; ++v) {
-          store(output + (first + r) * kPitch + column + v * kLanes,
-                Activate ? activated(sums[r][v], slope) : sums[r][v]);
-        }
-      }
-    }
-  }
 }
 
 // Some consecutive edges of one centre.
@@ -116,9 +65,7 @@ void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
     }
     std::fill(values + edges * kPitch, values + round_up(edges, kRows) * kPitch, 0.0f);
     for (int i = 0; i < problem.layer_count; ++i, std::swap(values, next)) {
-      (i + 1 < problem.layer_count ? multiply<true> : multiply<false>)(problem.layers[i],
-                                                                       problem.slope, values, edges,
-                                                                       next);
+      multiply(problem.layers[i], problem.slope, i + 1 < problem.layer_count, values, edges, next);
     }
     for (int i = 0; i < run_count; values += runs[i++].count * kPitch)
       pool_edges(problem, runs[i], values);

@@ -94,7 +94,7 @@ void search_features(const KnnProblem& problem, const Threads& threads) {
 template <>
 void knn_cpu<kIsa>(const KnnProblem& problem, const Threads& threads) {
   if (problem.width != 3) return search_features(problem, threads);
-  for_each_query(problem, threads, [&](const SearchedCloud& cloud, int64_t row) {
+  for_each_query(problem, 80 * kLanes, threads, [&](const SearchedCloud& cloud, int64_t row) {
     cloud.nearest(problem.query(row), problem.k, problem.indices + row * problem.k,
                   problem.distances + row * problem.k);
   });

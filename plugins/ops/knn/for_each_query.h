@@ -28,12 +28,13 @@ void for_each_cloud(const Search& problem, double query_nanoseconds, const Threa
   }
 }
 
-// Calls answer(cloud, row) for every query of the batch, in three dimensions.
+// Calls answer(cloud, row) for every query of the batch, in three dimensions. Up to
+// `brute_force_points`, building a tree costs more than it saves.
 template <class Answer>
-void for_each_query(const Search& problem, const Threads& threads, const Answer& answer) {
-  // Below these, building a tree costs more than it saves.
+void for_each_query(const Search& problem, int brute_force_points, const Threads& threads,
+                    const Answer& answer) {
   const bool with_tree =
-      use_large_variant(problem.count > 80 * kLanes && problem.query_count > 8 * kLanes);
+      use_large_variant(problem.count > brute_force_points && problem.query_count > 8 * kLanes);
   // Beyond this a tree outgrows the cache, and queries are best taken neighbourhood by
   // neighbourhood.
   const bool in_spatial_order =

@@ -35,7 +35,9 @@ LAYOUTS = {
 }
 
 
-def voxel_network(layout: Layout, classes: int, binary: bool, scale: Scale) -> nn.Sequential:
+def voxel_network(
+    layout: Layout, classes: int, binary: bool, scale: Scale, sign_dropout: float
+) -> nn.Sequential:
     """Each block is layer, pool, batch norm, then a ReLU or the next layer's sign."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     if binary:
@@ -61,7 +63,9 @@ def voxel_network(layout: Layout, classes: int, binary: bool, scale: Scale) -> n
     for index, features in enumerate((*layout.hidden, classes), 1):
         name, is_last = f"fc{index}", index > len(layout.hidden)
         if binary:
-            layers[name] = BinaryLinear(width, features, bias=False, scale=scale)
+            layers[name] = BinaryLinear(
+                width, features, bias=False, scale=scale, dropout=sign_dropout
+            )
         else:
             layers[f"{name}_dropout"] = nn.Dropout(0.3)
             layers[name] = nn.Linear(width, features, bias=is_last)

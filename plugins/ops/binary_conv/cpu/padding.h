@@ -44,9 +44,12 @@ class PaddingCorrection {
     list_taps_inside(slab.w, step_w, w_);
   }
 
-  EDGE3D_INLINE void apply(const Window& window, BlockInts& sums) const {
-    const int row = window.result / pitch_;
-    const Taps d = d_[row / height_], h = h_[row % height_], w = w_[window.result % pitch_];
+  // Windows must come in order: following the rows is cheaper than dividing.
+  EDGE3D_INLINE void apply(const Window& window, BlockInts& sums) {
+    for (; window.result >= row_start_ + pitch_; row_start_ += pitch_) {
+      if (++y_ == height_) y_ = 0, ++z_;
+    }
+    const Taps d = d_[z_], h = h_[y_], w = w_[window.result - row_start_];
     if (d.begin + h.begin + w.begin == 0 && d.end + h.end + w.end == whole_) return;
     EDGE3D_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -76,6 +79,7 @@ class PaddingCorrection {
   }
 
   int pitch_, height_, whole_;
+  int z_ = 0, y_ = 0, row_start_ = 0;
   BlockInts* table_;
   Taps *d_, *h_, *w_;
 };

@@ -20,8 +20,8 @@ struct [[nodiscard]] Status {
 // A view of someone else's points: three consecutive floats x, y, z every `stride` bytes, at any
 // alignment. A point with a NaN or an infinity is absent.
 //
-//   PointCloud2:  {message.data.data() + x_offset, message.width * message.height, message.point_step}
-//   PCL:          {cloud.data(), cloud.size(), sizeof(pcl::PointXYZ)}
+//   PointCloud2:  {message.data.data() + x_offset, message.width * message.height,
+//   message.point_step} PCL:          {cloud.data(), cloud.size(), sizeof(pcl::PointXYZ)}
 struct Cloud {
   const void* xyz = nullptr;
   size_t count = 0;
