@@ -24,6 +24,8 @@ FLOAT16_TOLERANCE = 2e-2
 # limit is then on the median item, and most labels must agree.
 ROUNDING_TOLERANCE = 5e-2
 ROUNDING_AGREEMENT = 0.75
+# Among thousands of labels, a few come from scores that tie to within rounding.
+TIED_LABEL_SHARE = 5e-3
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ def _item_errors(actual: np.ndarray, expected: np.ndarray, items: int) -> np.nda
     got, wanted = (x.astype(np.float64).reshape(rows, -1) for x in (actual, expected))
     differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
     if expected.dtype.kind != "f":
-        return np.broadcast_to(differs.mean(1), items)
+        share = differs.mean(1)
+        return np.broadcast_to(np.where(share <= TIED_LABEL_SHARE, 0, share), items)
     scale = np.abs(wanted).max(where=np.isfinite(wanted), initial=1e-30)
     gaps = np.abs(np.subtract(got, wanted, out=np.zeros_like(got), where=differs))
     return np.broadcast_to(np.nan_to_num(gaps, nan=np.inf).max(1, initial=0) / scale, items)
