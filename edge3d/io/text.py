@@ -16,6 +16,7 @@ _MAX_PREAMBLE = 200
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SYDNEY_ROW = re.compile(r"\d{8}T\d{6}(\.\d+)?(,[^,]+){8}")
+_COMMENT = re.compile(r"//|#(?!N/A|NAME\?|[A-Z/0]+!)")  # A spreadsheet's #REF! is a bad value.
 _COLUMN_NAMES = (
     ("x", "easting", "east"),
     ("y", "northing", "north"),
@@ -71,7 +72,7 @@ def read(path: Path) -> Geometry:
 
 def _is_skipped(line: str) -> bool:
     content = line.strip(_BLANK)
-    return not content or content.startswith(("#", "//"))
+    return not content or bool(_COMMENT.match(content))
 
 
 def _is_data(line: str) -> bool:
@@ -148,6 +149,7 @@ class _Table:
                 delimiter=self._dialect.delimiter,
                 usecols=[*columns, len(self._first_row) - 1],
                 quotechar='"',
+                comments=None,
                 ndmin=2,
             )[:, :3]
         except ValueError:
