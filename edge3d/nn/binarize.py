@@ -108,7 +108,7 @@ class _Editor:
         layer = self.module(node)
         if type(layer) in _TWINS:
             binary.check_scale(scale)
-            layer.__class__, layer.scale, layer.dropout = _TWINS[type(layer)], scale, 0.0
+            layer.__class__, layer.scale = _TWINS[type(layer)], scale
 
     def centre_input(self, layer: fx.Node) -> None:
         """Leaves a batch norm, or something else with both signs, last before the layer's sign."""

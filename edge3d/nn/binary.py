@@ -53,22 +53,16 @@ class BinaryLayer(nn.Module):
     """Computes `alpha * layer(sign(x), sign(weight)) + bias`.
 
     It takes its torch twin's arguments, and `scale`: alpha is the weights' mean magnitude, for each
-    output "channel" or, as in the paper, for the whole "layer". `dropout` zeroes that share of the
-    input's signs in training. A Dropout before the layer cannot: the sign of its zeros is +1.
+    output "channel" or, as in the paper, for the whole "layer".
     """
 
     weight: Tensor
     bias: Any  # A tensor, or None.
 
-    def __init__(
-        self, *args: Any, scale: Scale = "channel", dropout: float = 0.0, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, scale: Scale = "channel", **kwargs: Any) -> None:
         check_scale(scale)
         super().__init__(*args, **kwargs)
-        self.scale, self.dropout = scale, dropout
-
-    def input_signs(self, x: Tensor) -> Tensor:
-        return nn.functional.dropout(sign(x), self.dropout, self.training)
+        self.scale = scale
 
     def alpha(self) -> Tensor:
         """[out_channels]"""
@@ -93,7 +87,7 @@ class BinaryConv(BinaryLayer, nn.modules.conv._ConvNd):
     """Zero padding is applied after the sign, and so counts as zero."""
 
     def sums(self, x: Tensor) -> Tensor:
-        return self._conv_forward(self.input_signs(x), sign(self.weight), None)
+        return self._conv_forward(sign(x), sign(self.weight), None)
 
 
 class BinaryConv1d(BinaryConv, nn.Conv1d):
@@ -110,4 +104,4 @@ class BinaryConv3d(BinaryConv, nn.Conv3d):
 
 class BinaryLinear(BinaryLayer, nn.Linear):
     def sums(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(self.input_signs(x), sign(self.weight))
+        return nn.functional.linear(sign(x), sign(self.weight))

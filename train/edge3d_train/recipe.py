@@ -26,7 +26,6 @@ class ModelSettings:
     binary: bool = False
     scale: Literal["channel", "layer"] = "channel"
     cell: float = 0.0  # Voxel networks: a cell's side. Zero fits each cloud to the grid.
-    sign_dropout: float = 0.0  # Binary voxel networks: of the signs that the linear layers read.
     width: float = 1.0  # Point networks: multiplies their channels.
 
 

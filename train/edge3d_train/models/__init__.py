@@ -14,18 +14,13 @@ NETWORKS = (*voxel.LAYOUTS, "fastpointnn", SEGMENTER)
 
 
 def create(
-    network: str,
-    classes: int,
-    binary: bool = False,
-    scale: Scale = "channel",
-    width: float = 1.0,
-    sign_dropout: float = 0.0,
+    network: str, classes: int, binary: bool = False, scale: Scale = "channel", width: float = 1.0
 ) -> nn.Module:
     """An untrained network, on a 0/1 grid [B, 1, 32, 32, 32] or on normalised points [B, N, 3].
 
     Args:
         classes: or parts, for the segmenter.
-        scale, sign_dropout: of a voxel network's binary layers. See `edge3d.nn.BinaryLayer`.
+        scale: of a voxel network's binary layers. See `edge3d.nn.BinaryLayer`.
         width: multiplies the channels of a point network.
     """
     if network not in NETWORKS:
@@ -33,7 +28,7 @@ def create(
     if network in voxel.LAYOUTS:
         if width != 1:
             raise Error(f"{network} has one width. Leave `width` out.")
-        return voxel.voxel_network(voxel.LAYOUTS[network], classes, binary, scale, sign_dropout)
+        return voxel.voxel_network(voxel.LAYOUTS[network], classes, binary, scale)
     if network != SEGMENTER:
         return fastpointnn.Classifier(classes, width, binary)
     if binary:
@@ -53,12 +48,7 @@ class Recognizer(nn.Module):
         super().__init__()
         self.settings = settings
         self.network = create(
-            settings.network,
-            classes,
-            settings.binary,
-            settings.scale,
-            settings.width,
-            settings.sign_dropout,
+            settings.network, classes, settings.binary, settings.scale, settings.width
         )
         self.segments = settings.network == SEGMENTER
         self.output_names = ["labels", "scores", "nearest"] if self.segments else ["scores"]

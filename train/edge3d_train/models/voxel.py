@@ -35,9 +35,7 @@ LAYOUTS = {
 }
 
 
-def voxel_network(
-    layout: Layout, classes: int, binary: bool, scale: Scale, sign_dropout: float
-) -> nn.Sequential:
+def voxel_network(layout: Layout, classes: int, binary: bool, scale: Scale) -> nn.Sequential:
     """Each block is layer, pool, batch norm, then a ReLU or the next layer's sign."""
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     if binary:
@@ -63,9 +61,7 @@ def voxel_network(
     for index, features in enumerate((*layout.hidden, classes), 1):
         name, is_last = f"fc{index}", index > len(layout.hidden)
         if binary:
-            layers[name] = BinaryLinear(
-                width, features, bias=False, scale=scale, dropout=sign_dropout
-            )
+            layers[name] = BinaryLinear(width, features, bias=False, scale=scale)
         else:
             layers[f"{name}_dropout"] = nn.Dropout(0.3)
             layers[name] = nn.Linear(width, features, bias=is_last)
