@@ -26,7 +26,7 @@ def _take(rows: Tensor, indices: Tensor) -> Tensor:
 
 
 def _nearest(xyz: Tensor, queries: Tensor, k: int) -> Tensor:
-    return (2 * queries @ xyz.mT - xyz.square().sum(2)[:, None]).topk(k).indices
+    return (2 * queries @ xyz.transpose(1, 2) - xyz.square().sum(2)[:, None]).topk(k).indices
 
 
 def _folded(weights: Tensor, norm: nn.Module) -> nn.Linear:

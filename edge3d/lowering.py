@@ -85,7 +85,7 @@ def prepared(source: onnx.ModelProto, *, find_binary: bool) -> ir.Model:
         # Before any weights are scaled, which would add rounding to a threshold.
         sink_transposes(model)
         model.meta[_WHY_FLOAT] = find_binary_layers(model)
-    fold_thresholds(model)
+    model.meta[_NEAR_TIE] = fold_thresholds(model)
     fold_affine(model)
     apply_per_point(model)
     sink_transposes(model)
@@ -108,6 +108,7 @@ def _finish(model: ir.Model, int1: bool, fp16: bool, fuse: bool = True) -> None:
 
 
 _WHY_FLOAT = "edge3d.why_float"
+_NEAR_TIE = "edge3d.near_tie"
 _NOT_ASKED = "--int1 was not given"
 _REAL = "its weights are real numbers"
 
@@ -133,6 +134,8 @@ def list_layers(model: ir.Model, int1: bool) -> list[Layer]:
 
 def is_exact(model: ir.Model) -> bool:
     """Whether rounding can change no sign and no choice of neighbours."""
+    if model.meta.get(_NEAR_TIE):
+        return False
     searches = nodes(model, "NearestFeatures", "NearestNeighbors", "BallQuery", domain=DOMAIN)
     if model.meta.get(REPLACED_SEARCH) or any(_searches_learnt_values(node) for node in searches):
         return False

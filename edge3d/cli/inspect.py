@@ -1,7 +1,7 @@
 """edge3d inspect"""
 
 from argparse import Namespace
-from typing import Any
+from typing import Any, cast
 
 from edge3d import pretrained
 from edge3d.cli.output import print_json, print_layers
@@ -24,7 +24,7 @@ def main(arguments: Namespace) -> None:
     if arguments.json:
         print_json(report)
         return
-    layers: list[Any] = report.pop("layers", [])
+    layers = cast(list[Any], report.pop("layers", []))
     for key, value in report.items():
         if value is not None:
             say(f"{key.removesuffix('_bytes').replace('_', ' '):16} {_as_text(key, value)}")

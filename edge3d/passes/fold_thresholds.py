@@ -15,7 +15,8 @@ from edge3d.passes.graph import Emitter, dims, nodes, operand, rank, tidy
 from edge3d.passes.sign_paths import find_tip, trace
 
 
-def fold_thresholds(model: ir.Model) -> None:
+def fold_thresholds(model: ir.Model) -> bool:
+    """Says whether, before this, rounding could have decided one of these signs."""
     folder = _Folder(Emitter(model))
     for layer in binary_layers(model):
         folder.fold(layer.node, [layer.axis])
@@ -25,12 +26,14 @@ def fold_thresholds(model: ir.Model) -> None:
             assert test is not None
             folder.fold(test, [1, rank(source) - 1])
     tidy(model)
+    return folder.found_near_tie
 
 
 class _Folder:
     def __init__(self, emit: Emitter) -> None:
         self._emit = emit
         self._margins: dict[ir.Value, ir.Value] = {}
+        self.found_near_tie = False
 
     def fold(self, sign: ir.Node, possible_axes: list[int]) -> None:
         for axis in possible_axes:
@@ -49,6 +52,7 @@ class _Folder:
         if largest is None or not isinstance(dims(tip)[axis], int):
             return None
         found = path.integer_thresholds(largest)
+        self.found_near_tie |= path.nearly_ties(found, largest)
         value = self._emit.affine(path.source, path.source_axis, found.directions, np.zeros(1))
         if path.pool:
             value = self._emit.repeat(path.pool, value)

@@ -79,6 +79,13 @@ class SignPath:
         )
         return Thresholds(directions, levels, flips)
 
+    def nearly_ties(self, found: Thresholds, largest: int) -> bool:
+        """Whether a threshold is so near a whole number that float32 could put it either side."""
+        below, above = (self.evaluate((found.levels + x) * found.directions) for x in (-1, 0))
+        rounding = np.abs(above - below) * max(largest, 16) * 2.0**-22
+        has_steps = bool(self.before_pool or self.after_pool)
+        return has_steps and bool(np.any(np.minimum(np.abs(below), np.abs(above)) < rounding))
+
     def float_thresholds(self) -> tuple[np.ndarray, np.ndarray]:
         """Float32 (directions, levels) with bit = source * directions >= levels. NaN gives -1."""
         assert self.pool is None

@@ -6,7 +6,8 @@ namespace edge3d {
 namespace {
 
 // target[c * target_pitch + r] = source[r * source_pitch + c], in tiles of four by four.
-inline void transpose(const float* source, int64_t source_pitch, int rows, int columns, float* target, int64_t target_pitch) {
+inline void transpose(const float* source, int64_t source_pitch, int rows, int columns,
+                      float* target, int64_t target_pitch) {
   using Four = float __attribute__((vector_size(16)));
   const auto low = [](Four a, Four b) { return Four{a[0], b[0], a[1], b[1]}; };
   const auto high = [](Four a, Four b) { return Four{a[2], b[2], a[3], b[3]}; };

@@ -173,3 +173,13 @@ def test_unknown_operators_and_old_opsets_pass_through():
         **NUMBERS,
     )
     assert check(proto, networks.binary_inputs([4, 9], 5, 0)) == [True]
+
+
+@pytest.mark.parametrize(("level", "is_exact"), [(0.2, False), (0.25, True)])
+def test_a_threshold_that_the_sources_own_rounding_decides_is_not_held_exact(level, is_exact):
+    body = f"""
+        v = Identity (x) {TWO_VALUED["where"]} z = Conv (s, w) e = Sub (z, level)
+        p = GreaterOrEqual (e, zero) r = Where (p, one, minus) y = Conv (r, w)
+    """
+    proto = model_of(body, w=0.1 * signs(4, 4, 3, 3), level=level)
+    assert lower(proto, int1=True).is_exact == is_exact

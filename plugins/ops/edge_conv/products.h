@@ -21,7 +21,7 @@ constexpr int kPitch = kMaxEdgeWidth + 16;
 
 template <bool Activate>
 void multiply_dense(const EdgeLayer layer, float slope, const float* __restrict input, int rows,
-              float* __restrict output) {
+                    float* __restrict output) {
   for (int column = 0; column < layer.out_channels; column += kColumns) {
     const auto weights_at = [&](int c, int v) {
       return layer.weights + ((column + v * kLanes) / kPanel * layer.channels + c) * kPanel +
@@ -59,43 +59,51 @@ void multiply_dense(const EdgeLayer layer, float slope, const float* __restrict 
   }
 }
 
-// Half or more of a ReLU's outputs are zero. Passing over them takes a load for every multiply, which
-// pays where a vector is eight floats, and has been measured nowhere else.
+// Half or more of a ReLU's outputs are zero. Passing over them takes a load for every multiply,
+// which pays where a vector is eight floats, and has been measured nowhere else.
 constexpr bool kSkipsZeros = kIsa == Isa::kAvx2;
 constexpr int kSlice = 64;  // Channels in and out at a time: their weights stay in the first cache.
 
 // Adds up to kSlice channels from `first` to `Columns` outputs from `column`.
 template <int Columns>
-void add_nonzero(const EdgeLayer layer, int first, int column, bool activate, const float* __restrict input, int rows, float* __restrict output) {
+void add_nonzero(const EdgeLayer layer, int first, int column, bool activate,
+                 const float* __restrict input, int rows, float* __restrict output) {
   constexpr int kVectors = Columns / kLanes;
   const float* panels[Columns / kPanel];
-  for (int i = 0; i < Columns / kPanel; ++i) panels[i] = layer.weights + ((column / kPanel + i) * layer.channels + first) * kPanel;
+  for (int i = 0; i < Columns / kPanel; ++i)
+    panels[i] = layer.weights + ((column / kPanel + i) * layer.channels + first) * kPanel;
   const uint64_t in_layer = ~uint64_t{0} >> greater(first + kSlice - layer.channels, 0);
   uint64_t nonzeros[kChunk];
   for (int row = 0; row < rows; ++row) {
-    nonzeros[row] = in_layer & to_two_words([&](int c) { return load(input + row * kPitch + first + c) != 0; });
+    nonzeros[row] =
+        in_layer & to_two_words([&](int c) { return load(input + row * kPitch + first + c) != 0; });
   }
   input += first, output += column;
   for (int row = 0; row < rows; ++row, input += kPitch, output += kPitch) {
     Floats sums[kVectors];
     EDGE3D_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[v] = load((first ? output : layer.bias + column) + v * kLanes);
+    for (int v = 0; v < kVectors; ++v)
+      sums[v] = load((first ? output : layer.bias + column) + v * kLanes);
     for (uint64_t left = nonzeros[row]; left; left &= left - 1) {
       const int64_t c = __builtin_ctzll(left);
       const Floats value = splat(input[c]);
       EDGE3D_UNROLL
       for (int v = 0; v < kVectors; ++v) {
-        sums[v] = multiply_add(value, load(panels[v * kLanes / kPanel] + c * kPanel + v * kLanes % kPanel), sums[v]);
+        sums[v] = multiply_add(
+            value, load(panels[v * kLanes / kPanel] + c * kPanel + v * kLanes % kPanel), sums[v]);
       }
     }
     EDGE3D_UNROLL
-    for (int v = 0; v < kVectors; ++v) store(output + v * kLanes, activate ? activated(sums[v], 0) : sums[v]);
+    for (int v = 0; v < kVectors; ++v)
+      store(output + v * kLanes, activate ? activated(sums[v], 0) : sums[v]);
   }
 }
 
-inline void multiply(const EdgeLayer& layer, float slope, bool activate, const float* input, int rows, float* output) {
+inline void multiply(const EdgeLayer& layer, float slope, bool activate, const float* input,
+                     int rows, float* output) {
   if (!kSkipsZeros || slope != 0 || layer.padded() < kSlice) {
-    return (activate ? multiply_dense<true> : multiply_dense<false>)(layer, slope, input, rows, output);
+    return (activate ? multiply_dense<true> : multiply_dense<false>)(layer, slope, input, rows,
+                                                                     output);
   }
   for (int column = 0, left = layer.padded(); left > 0;) {
     const int columns = left == kSlice + kPanelPair ? left : kSlice;
