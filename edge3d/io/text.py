@@ -16,7 +16,8 @@ _MAX_PREAMBLE = 200
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SYDNEY_ROW = re.compile(r"\d{8}T\d{6}(\.\d+)?(,[^,]+){8}")
-_COMMENT = re.compile(r"//|#(?!N/A|NAME\?|[A-Z/0]+!)")  # A spreadsheet's #REF! is a bad value.
+# The mark of a spreadsheet's error, such as #REF!, would turn a bad row into a comment.
+_ERROR_MARK = re.compile(r"#(?=N/A|NAME\?|[A-Z/0]+!)")
 _COLUMN_NAMES = (
     ("x", "easting", "east"),
     ("y", "northing", "north"),
@@ -55,7 +56,7 @@ def read(path: Path) -> Geometry:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
         raise Error(f"{path} is not UTF-8 text. Save it as UTF-8, or give it its right suffix.")
-    lines = text.replace("\N{MINUS SIGN}", "-").splitlines()
+    lines = _ERROR_MARK.sub("", text).replace("\N{MINUS SIGN}", "-").splitlines()
     start = next((i for i, line in enumerate(lines[:_MAX_PREAMBLE]) if _is_data(line)), None)
     if start is None:
         raise Error(f"{path} has no line with three numbers. It needs x, y and z on each line.")
@@ -72,7 +73,7 @@ def read(path: Path) -> Geometry:
 
 def _is_skipped(line: str) -> bool:
     content = line.strip(_BLANK)
-    return not content or bool(_COMMENT.match(content))
+    return not content or content.startswith(("#", "//"))
 
 
 def _is_data(line: str) -> bool:
@@ -149,7 +150,6 @@ class _Table:
                 delimiter=self._dialect.delimiter,
                 usecols=[*columns, len(self._first_row) - 1],
                 quotechar='"',
-                comments=None,
                 ndmin=2,
             )[:, :3]
         except ValueError:

@@ -46,7 +46,7 @@ def test_text_as_people_save_it(read, text):
         ("1 .5 .5 .5\n2 .1 .2 .3\n3 .3 .2 .1\n", "row number"),
         ("1 2 3\n4 5\n", "line 2.*too few values"),
         ("1 2 3\n4 five 6\n", "line 2.*'five'"),
-        ("1,2,3\n# A comment.\n#DIV/0!,5,6\n", "line 3.*'#DIV/0!'"),
+        ("1,2,3\n# A comment.\n#DIV/0!,5,6\n", "line 3.*'DIV/0!'"),
         ("x y\n1 2\n", "no line with three numbers"),
         ("nan nan nan\n", "no finite point"),
         ("1 2 3".encode("utf-16"), "Save it as UTF-8"),
@@ -56,6 +56,10 @@ def test_text_as_people_save_it(read, text):
 def test_doubtful_text_is_refused_by_name(read, text, message):
     with pytest.raises(Error, match=message):
         read(text)
+
+
+def test_a_comment_may_follow_a_row(read):
+    assert read("1,2,3\n4,5,6 # The last.\n").tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
 def test_npy_layouts(tmp_path):
