@@ -25,8 +25,8 @@ target_compile_options(edge3d_options INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi>)
 
 file(GLOB EDGE3D_TABLE_SOURCES CONFIGURE_DEPENDS
-     ${EDGE3D_PLUGINS_DIR}/core/*.cpp ${EDGE3D_PLUGINS_DIR}/ops/*/operator.cpp)
-file(GLOB EDGE3D_CPU_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cpu.cpp)
+     ${EDGE3D_PLUGINS_DIR}/core/*.cpp ${EDGE3D_PLUGINS_DIR}/*/*/operator.cpp)
+file(GLOB EDGE3D_CPU_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/*/*/cpu.cpp)
 file(GLOB EDGE3D_CUDA_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cuda.cu)
 
 add_library(edge3d_kernels INTERFACE)

@@ -10,9 +10,13 @@ namespace {
 // Kernels index one batch item with 32 bits.
 constexpr double kMaxItemSize = 1 << 30;
 
-std::vector<OperatorEntry>& mutable_table() {
-  static std::vector<OperatorEntry> table;
-  return table;
+struct Tables {
+  std::vector<OperatorEntry> graph, training;
+};
+
+Tables& tables() {
+  static Tables all;
+  return all;
 }
 
 std::string describe(DType type, std::span<const int64_t> shape) {
@@ -101,15 +105,19 @@ void require_same_size(Tensors inputs, int axis, std::initializer_list<int> whic
   }
 }
 
-const std::vector<OperatorEntry>& operator_table() { return mutable_table(); }
+const std::vector<OperatorEntry>& operator_table() { return tables().graph; }
+
+void add_operator(OperatorEntry entry) { tables().graph.push_back(std::move(entry)); }
+
+void add_training_operator(OperatorEntry entry) { tables().training.push_back(std::move(entry)); }
 
 const OperatorEntry& find_operator(std::string_view name) {
-  for (const OperatorEntry& entry : operator_table()) {
-    if (name == entry.name) return entry;
+  for (const auto* table : {&tables().graph, &tables().training}) {
+    for (const OperatorEntry& entry : *table) {
+      if (name == entry.name) return entry;
+    }
   }
   fail("this version of edge3d has no operator named ", name);
 }
-
-void add_operator(OperatorEntry entry) { mutable_table().push_back(std::move(entry)); }
 
 }  // namespace edge3d

@@ -106,7 +106,7 @@ def test_the_papers_losses():
 
 
 def test_the_papers_schedules():
-    halving = load_recipe("fastpointnn-modelnet40")
+    halving = load_recipe("fastpointnn-modelnet40-paper")
     assert [loop.learning_rate(halving, x) for x in (0, 19.9, 20, 500)] == [1e-3, 1e-3, 5e-4, 1e-5]
     paper = load_recipe("voxnet-binary-modelnet10-paper")
     np.testing.assert_allclose(

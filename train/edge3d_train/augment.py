@@ -11,6 +11,7 @@ class Augmentation:
 
     mirror: str = ""  # The axes to mirror at random, such as "xy".
     turns: int = 1  # Headings about z to choose from, evenly spaced.
+    turn_share: float = 1.0  # Turning only some keeps what an object's usual heading tells.
     stretch: float = 0.0  # Each axis is scaled by up to 1 + stretch, or down as far.
     stretch_share: float = 1.0
     jitter: float = 0.0  # Standard deviation of each coordinate's noise.
@@ -29,10 +30,10 @@ class Augmentation:
         return rows
 
     def move(self, cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        scales = np.array([rng.choice([-1.0, 1.0]) if axis in self.mirror else 1 for axis in "xyz"])
+        scales = np.where([axis in self.mirror and rng.random() < 0.5 for axis in "xyz"], -1, 1)
         if rng.random() < self.stretch_share:
             scales = scales * (1 + self.stretch) ** rng.uniform(-1, 1, 3)
-        angle = 2 * np.pi * rng.integers(self.turns) / self.turns
+        angle = 2 * np.pi * rng.integers(self.turns) / self.turns * (rng.random() < self.turn_share)
         # Rounding makes quarter turns exact, so that they map a grid's cells onto cells.
         cos, sin = np.round([np.cos(angle), np.sin(angle)], 12)
         turn = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])

@@ -18,6 +18,7 @@ from edge3d.nn import BinaryLayer
 from edge3d.terminal import note, track
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
+from edge3d_train.fused import fuse
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
@@ -27,6 +28,7 @@ from edge3d_train.run_log import log_epoch
 from edge3d_train.tasks import task_for
 
 _STATISTICS_BATCHES = 32
+_CANDIDATES = 3
 _WARM_UP = 0.02  # Of a cosine schedule.
 
 
@@ -108,8 +110,7 @@ class _Run:
             started = time.perf_counter()
             record = {"loss": self._train_epoch()}
             self.epoch += 1
-            # Late epochs are the candidates. The early ones are checked only to show progress.
-            if self.epoch > 0.9 * epochs or self.epoch % math.ceil(epochs / 10) == 0:
+            if self._is_checked():
                 record |= self._validate()
             self._save(LAST)
             if self.processes.leads:
@@ -122,7 +123,16 @@ class _Run:
         self.processes.wait_for_all()
         return Checkpoint.load(self.folder / BEST)
 
+    def _is_checked(self) -> bool:
+        """The last epochs are the candidates. Earlier ones are checked only to show progress."""
+        left = self.recipe.epochs - self.epoch
+        if not len(self.validation):
+            return left == 0
+        return left < _CANDIDATES or self.epoch % math.ceil(self.recipe.epochs / 5) == 0
+
     def _placed(self, model: Recognizer) -> Recognizer:
+        if self.device.type == "cpu":
+            fuse(model)
         model.to(self.device)
         return torch.nn.utils.convert_conv3d_weight_memory_format(model, torch.channels_last_3d)
 
@@ -161,7 +171,7 @@ class _Run:
             for row in rows:
                 cloud = self.training.clouds[row]
                 kept.append(self.recipe.augment.choose_points(len(cloud), rng))
-                clouds.append(self.recipe.augment.move(cloud[kept[-1]], rng))
+                clouds.append(self.recipe.augment.move(cloud.take(kept[-1], 0), rng))
             targets = self.task.targets(self.training, rows, kept)
             yield self._tensor(pad_clouds(clouds)), self._tensor(targets)
 

@@ -89,6 +89,7 @@ class PackedConv : public PackedLayer {
     const auto pools = per_axis("pool_shape"), pool_strides = per_axis("pool_strides");
     const auto pads = attributes.integers_or("pads", 2 * rank_, 0, 0, kMaxWindow);
     layer_.pad_value = attributes.integer_or("pad_value", 0, -1, 1);
+    layer_.channels_last = attributes.integer_or("channels_last", 0, 0, 1);
     grid_width_ = attributes.integer_or("grid_width", 0, 1, kMaxChannels);
 
     std::vector<int64_t> input_shape{kAny};
@@ -148,7 +149,7 @@ class PackedConv : public PackedLayer {
     for (int i = 0; i < rank_; ++i) {
       ConvAxis& axis = problem.axes[kAxes - rank_ + i];
       axis.size = int(input_size(input, i));
-      axis.out = int(output.shape[(output_ == Output::kBits ? 1 : 2) + i]);
+      axis.out = int(output.shape[(output_ == Output::kBits || layer_.channels_last ? 1 : 2) + i]);
     }
     if (grid_width_) {
       GridUnfolding& grid = problem.grid;
@@ -204,9 +205,9 @@ class PackedLinear : public PackedLayer {
 using enum AttributeKind;
 
 const std::vector<AttributeSpec> kConvAttributes{
-    {"channels", kInt},    {"out_channels", kInt}, {"kernel_shape", kInts}, {"strides", kInts},
-    {"dilations", kInts},  {"pads", kInts},        {"pad_value", kInt},     {"grid_width", kInt},
-    {"pool_shape", kInts}, {"pool_strides", kInts}};
+    {"channels", kInt},    {"out_channels", kInt},  {"kernel_shape", kInts}, {"strides", kInts},
+    {"dilations", kInts},  {"pads", kInts},         {"pad_value", kInt},     {"grid_width", kInt},
+    {"pool_shape", kInts}, {"pool_strides", kInts}, {"channels_last", kInt}};
 const Registration<PackedConv, Output::kBits> kConv("PackedConv", kConvAttributes);
 const Registration<PackedConv, Output::kValues> kConvFloat("PackedConvFloat", kConvAttributes);
 

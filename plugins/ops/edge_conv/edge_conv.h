@@ -28,9 +28,14 @@ struct Edges {
   }
 };
 
+// Every operator on edges takes those three tensors first.
+std::vector<InputSpec> edge_inputs(int channels);
+void check_edges(Tensors inputs);
+Edges edges_in(Tensors inputs);
+
 constexpr int kMaxEdgeLayers = 3;
-constexpr int kMaxEdgeWidth =
-    256;                    // With any layer. Wider products are for the back end's library.
+// With any layer. Wider products are for the back end's library.
+constexpr int kMaxEdgeWidth = 256;
 constexpr int kPanel = 16;  // Output channels that are adjacent in the weights.
 constexpr int kPanelPair = 2 * kPanel;
 

@@ -2,31 +2,44 @@
 #include "ops/edge_conv/edge_conv.h"
 
 namespace edge3d {
+
+std::vector<InputSpec> edge_inputs(int channels) {
+  return {cloud_input("neighbour terms", channels),
+          {"centre terms", DType::kFloat, {kAny, kAny, channels}},
+          {"indices", DType::kInt64, {kAny, kAny, kAny}}};
+}
+
+void check_edges(Tensors inputs) {
+  require_same_size(inputs, 0, {0, 1, 2}, "batch size");
+  require_same_size(inputs, 1, {1, 2}, "number of centres");
+  require(inputs[2].shape[2] > 0, "each centre needs at least one neighbour");
+}
+
+Edges edges_in(Tensors inputs) {
+  const int64_t* shape = inputs[2].shape;
+  return {.batch = int(shape[0]),
+          .count = int(inputs[0].shape[1]),
+          .centres = int(shape[1]),
+          .k = int(shape[2]),
+          .channels = int(inputs[0].shape[2]),
+          .neighbour_terms = inputs[0].as<float>(),
+          .centre_terms = inputs[1].as<float>(),
+          .indices = inputs[2].as<int64_t>()};
+}
+
 namespace {
 
 class EdgeOperator : public Operator {
  protected:
   explicit EdgeOperator(const Attributes& attributes)
       : channels_(attributes.integer("channels", 1, 1 << 16)) {
-    inputs_ = {cloud_input("neighbour terms", channels_),
-               {"centre terms", DType::kFloat, {kAny, kAny, channels_}},
-               {"indices", DType::kInt64, {kAny, kAny, kAny}}};
-  }
-
-  Edges edges(Tensors inputs) const {
-    const int64_t* shape = inputs[2].shape;
-    return {int(shape[0]), int(inputs[0].shape[1]), int(shape[1]),         int(shape[2]),
-            channels_,     inputs[0].as<float>(),   inputs[1].as<float>(), inputs[2].as<int64_t>()};
+    inputs_ = edge_inputs(channels_);
   }
 
   int channels_;
 
  private:
-  void check(Tensors inputs) const override {
-    require_same_size(inputs, 0, {0, 1, 2}, "batch size");
-    require_same_size(inputs, 1, {1, 2}, "number of centres");
-    require(inputs[2].shape[2] > 0, "each centre needs at least one neighbour");
-  }
+  void check(Tensors inputs) const override { check_edges(inputs); }
 };
 
 class FusedEdgeConv : public EdgeOperator {
@@ -59,7 +72,7 @@ class FusedEdgeConv : public EdgeOperator {
 
   EdgeConvProblem problem(Tensors inputs, Tensors outputs) const {
     EdgeConvProblem problem = fixed_;
-    static_cast<Edges&>(problem) = edges(inputs);
+    static_cast<Edges&>(problem) = edges_in(inputs);
     for (int i = 0; i < problem.layer_count; ++i) {
       problem.layers[i].weights = inputs[3 + 2 * i].as<float>();
       problem.layers[i].bias = inputs[4 + 2 * i].as<float>();
@@ -88,7 +101,7 @@ class PackEdges : public EdgeOperator {
   }
 
   PackEdgesProblem problem(Tensors inputs, Tensors outputs) const {
-    return {edges(inputs), outputs[0].as<Word>()};
+    return {edges_in(inputs), outputs[0].as<Word>()};
   }
 };
 

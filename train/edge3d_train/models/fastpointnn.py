@@ -82,10 +82,13 @@ class Classifier(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor:
         _, coarse = self.encoder(points, _zero_absent(points))
-        wide = self.widen(self.mlp(coarse.features))
+        x = self.head(self.global_features(self.mlp(coarse.features)))
+        return self.scores(x.relu() if self.binary else x)
+
+    def global_features(self, x: Tensor) -> Tensor:
         if self.binary:
-            return self.scores(self.head(self.widen_norm(max_over(wide, 1))).relu())
-        return self.scores(self.head(max_over(self.widen_norm(wide), 1).relu()))
+            return self.widen_norm(max_over(self.widen(x), 1))
+        return max_over(self.widen_norm(self.widen(x)), 1).relu()
 
 
 class Segmenter(nn.Module):

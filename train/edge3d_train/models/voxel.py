@@ -35,8 +35,11 @@ LAYOUTS = {
 }
 
 
-def voxel_network(layout: Layout, classes: int, binary: bool, scale: Scale) -> nn.Sequential:
+class VoxelNetwork(nn.Sequential):
     """Each block is layer, pool, batch norm, then a ReLU or the next layer's sign."""
+
+
+def voxel_network(layout: Layout, classes: int, binary: bool, scale: Scale) -> VoxelNetwork:
     layers: OrderedDict[str, nn.Module] = OrderedDict()
     if binary:
         layers["bipolar"] = Bipolar()
@@ -70,4 +73,4 @@ def voxel_network(layout: Layout, classes: int, binary: bool, scale: Scale) -> n
         if not binary and not is_last:
             layers[f"{name}_relu"] = nn.ReLU()
         width = features
-    return nn.Sequential(layers)
+    return VoxelNetwork(layers)
