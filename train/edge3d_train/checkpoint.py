@@ -15,7 +15,7 @@ from edge3d.ops.binary_conv import from_file_bits, to_file_bits
 from edge3d_train.models import Recognizer
 from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks some recipe settings, which take their defaults.
 BEST, LAST = "best.pt", "last.pt"
 
 

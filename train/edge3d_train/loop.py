@@ -1,6 +1,5 @@
 """The training loop."""
 
-import ctypes
 import hashlib
 import itertools
 import math
@@ -19,6 +18,7 @@ from edge3d.terminal import note, track
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
 from edge3d_train.fused import fuse
+from edge3d_train.hardware import keep_freed_memory, mixed_precision
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
@@ -45,7 +45,7 @@ def train(
     The test split, or `fold`, is dropped before anything else sees the data. `start` gives the
     first weights, for fine-tuning.
     """
-    _keep_freed_memory()
+    keep_freed_memory()
     with joined() as processes:
         return _Run(
             recipe, dataset.training_part(fold), run_folder, teacher, start, processes
@@ -147,14 +147,6 @@ class _Run:
         self.epoch, self.best_score = last.epoch, last.validation_score
         note(f"Resuming after epoch {self.epoch}.")
 
-    def _autocast(self) -> torch.autocast:
-        """bfloat16, where the hardware has it. Emulating it is slower than float32."""
-        if self.device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = torch.cpu._is_avx512_bf16_supported()
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
-
     def _batch_size(self) -> int:
         return min(self.recipe.batch_size, len(self.training))
 
@@ -195,7 +187,7 @@ class _Run:
         counted = targets >= 0
 
         def scores_of(model: torch.nn.Module) -> Tensor:
-            with self._autocast():
+            with mixed_precision(self.device):
                 return self.task.scores(model(points))[counted].float()
 
         scores = scores_of(self.shared_model)
@@ -258,11 +250,3 @@ def _fingerprint(dataset: Dataset) -> str:
     sizes = np.array([len(cloud) for cloud in dataset.clouds])
     names = repr(dataset.class_names).encode()
     return hashlib.sha256(sizes.tobytes() + dataset.labels.tobytes() + names).hexdigest()[:16]
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large activation back to the kernel, which costs a quarter of a CPU step."""
-    trim_threshold, mmap_threshold = -1, -3
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(mmap_threshold, 2**30)

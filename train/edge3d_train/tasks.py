@@ -10,7 +10,7 @@ from torch import Tensor
 from edge3d.metrics import classification_scores, shape_iou
 from edge3d.nn.edge_conv import gather_rows
 from edge3d_train.data import Dataset
-from edge3d_train.models import SEGMENTER
+from edge3d_train.models.fastpointnn import SEGMENTERS
 from edge3d_train.recipe import Recipe
 
 
@@ -67,6 +67,6 @@ class Segmentation(Classification):
 def task_for(recipe: Recipe) -> Classification:
     return (
         Segmentation()
-        if recipe.model.network == SEGMENTER
+        if recipe.model.network in SEGMENTERS
         else Classification(recipe.balance_classes)
     )

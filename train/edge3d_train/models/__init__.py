@@ -7,10 +7,10 @@ from edge3d import ops
 from edge3d.errors import Error
 from edge3d.nn.binary import Scale
 from edge3d_train.models import fastpointnn, voxel
+from edge3d_train.models.fastpointnn import CLASSIFIER_POINTS, SEGMENTERS
 from edge3d_train.recipe import ModelSettings
 
-SEGMENTER = "fastpointnn-seg"
-NETWORKS = (*voxel.LAYOUTS, "fastpointnn", SEGMENTER)
+NETWORKS = (*voxel.LAYOUTS, "fastpointnn", *SEGMENTERS)
 
 
 def create(
@@ -19,7 +19,7 @@ def create(
     """An untrained network, on a 0/1 grid [B, 1, 32, 32, 32] or on normalised points [B, N, 3].
 
     Args:
-        classes: or parts, for the segmenter.
+        classes: or parts, for a segmenter.
         scale: of a voxel network's binary layers. See `edge3d.nn.BinaryLayer`.
         width: multiplies the channels of a point network.
     """
@@ -29,19 +29,19 @@ def create(
         if width != 1:
             raise Error(f"{network} has one width. Leave `width` out.")
         return voxel.voxel_network(voxel.LAYOUTS[network], classes, binary, scale)
-    if network != SEGMENTER:
+    if network not in SEGMENTERS:
         return fastpointnn.Classifier(classes, width, binary)
     if binary:
-        raise Error(f"{SEGMENTER} has no binary form. Leave `binary` out.")
-    return fastpointnn.Segmenter(classes, width)
+        raise Error(f"{network} has no binary form. Leave `binary` out.")
+    return fastpointnn.Segmenter(SEGMENTERS[network], classes, width)
 
 
 class Recognizer(nn.Module):
     """A network behind its preprocessing. It takes raw points [B, N, 3], z up.
 
-    A classifier gives scores [B, classes]. The segmenter gives each point's label [B, N], which is
-    -1 if it is absent, the part scores of at most 2048 points [B, 2048, parts], and each point's
-    nearest among those [B, N].
+    A classifier gives scores [B, classes]. A segmenter gives each point's label [B, N], which is
+    -1 if it is absent, the part scores of the points that it keeps [B, kept, parts], and each
+    point's nearest among those [B, N].
     """
 
     def __init__(self, settings: ModelSettings, classes: int) -> None:
@@ -50,7 +50,7 @@ class Recognizer(nn.Module):
         self.network = create(
             settings.network, classes, settings.binary, settings.scale, settings.width
         )
-        self.segments = settings.network == SEGMENTER
+        self.segments = settings.network in SEGMENTERS
         self.output_names = ["labels", "scores", "nearest"] if self.segments else ["scores"]
 
     def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
@@ -59,7 +59,7 @@ class Recognizer(nn.Module):
                 ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell).to(points.dtype)
             )
         normalized = ops.normalize(points)
-        limit = fastpointnn.SEGMENTER_POINTS if self.segments else fastpointnn.CLASSIFIER_POINTS
+        limit = SEGMENTERS[self.settings.network].points if self.segments else CLASSIFIER_POINTS
         kept = ops.downsample(normalized, limit)
         scores = self.network(kept.to(points.dtype))
         if not self.segments:

@@ -13,7 +13,22 @@ from edge3d.nn import BinaryLinear, EdgeConv, FeatureNorm
 from edge3d.nn.edge_conv import max_over
 
 CLASSIFIER_POINTS = 1024
-SEGMENTER_POINTS = 2048
+
+
+class SegmenterLayout(NamedTuple):
+    points: int  # A larger cloud is sampled down to this.
+    encoder_width: float
+    middle: tuple[int, ...]
+    full: tuple[int, ...]
+    head: tuple[int, ...]
+    dropout: float
+
+
+SEGMENTERS = {
+    "fastpointnn-seg": SegmenterLayout(2048, 1, (256, 256), (512, 512, 1024), (256, 256, 128), 0.4),
+    # Narrowest where there are most edges, so that a CPU can train it.
+    "fastpointnn-seg-narrow": SegmenterLayout(1024, 0.5, (64, 64), (32, 32, 128), (128, 64, 64), 0),
+}
 
 
 def _scaled(width: float, *channels: int) -> list[int]:
@@ -98,11 +113,11 @@ class Segmenter(nn.Module):
     ones: the global ones alone would give every point the same part.
     """
 
-    def __init__(self, parts: int, width: float) -> None:
+    def __init__(self, layout: SegmenterLayout, parts: int, width: float) -> None:
         super().__init__()
-        self.encoder = Encoder(width, binary=False)
-        middle, full = _scaled(width, 256, 256), _scaled(width, 512, 512, 1024)
-        first, *head = _scaled(width, 256, 256, 128)
+        self.encoder = Encoder(width * layout.encoder_width, binary=False)
+        middle, full = _scaled(width, *layout.middle), _scaled(width, *layout.full)
+        first, *head = _scaled(width, *layout.head)
         self.middle = EdgeConv(
             self.encoder.fine_widths[-1] + self.encoder.coarse_widths[-1], middle
         )
@@ -111,7 +126,7 @@ class Segmenter(nn.Module):
         self.own = nn.Linear(full[-1], first, bias=False)
         self.shared = nn.Linear(full[-1], first, bias=False)
         self.norm = FeatureNorm(first)
-        self.head = _mlp(first, head, binary=False, dropout=0.4)
+        self.head = _mlp(first, head, binary=False, dropout=layout.dropout)
         self.scores = nn.Linear(head[-1], parts)
 
     def forward(self, points: Tensor) -> Tensor:
