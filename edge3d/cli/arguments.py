@@ -3,6 +3,8 @@
 import argparse
 import math
 import re
+import string
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import edge3d
@@ -25,6 +27,24 @@ def _amount(text: str) -> float:
     if not re.fullmatch(r"[\d.]+(e-?\d+)?", text) or not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
     return float(text)
+
+
+def _quantity(units: dict[str, float], usual: str) -> Callable[[str], float]:
+    sizes = {name.lower(): size for name, size in units.items()} | {"": units[usual]}
+
+    def quantity(text: str) -> float:
+        number = text.rstrip(string.ascii_letters + "µ")
+        if (size := sizes.get(text[len(number) :].lower())) is None:
+            raise argparse.ArgumentTypeError(f"give {text!r} in one of: {', '.join(units)}")
+        return _amount(number.strip()) * size
+
+    return quantity
+
+
+_duration = _quantity({"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1}, "ms")
+_size = _quantity(
+    {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}, "MB"
+)
 
 
 def _shapes(text: str) -> dict[str, list[int]]:
@@ -98,11 +118,17 @@ def parser() -> argparse.ArgumentParser:
         text = f"the {meaning} inputs of a TensorRT plan, such as points:1x1024x3"
         sub.add_argument(f"--{bound}-shapes", type=_shapes, metavar="SHAPES", help=text)
 
-    summary = "time an engine beside the float network"
-    sub = command("profile", summary, "engine", "--model", "--shapes", "--threads", "--json")
+    summary = "time engines beside each other and the float network"
+    sub = command("profile", summary, "--model", "--shapes", "--threads", "--json")
+    sub.add_argument("engines", nargs="+", **_SHARED["engine"])
     sub.add_argument("--batch", type=_count, default=1)
     sub.add_argument("--input", metavar="FILE", help="time on this cloud, not on made-up objects")
     sub.add_argument("--seconds", type=_amount, default=2.0, help="how long to time (default: 2)")
+    sub.add_argument("--report", metavar="PAGE", help="also write a self-contained HTML page")
+    text = "fail if the median latency is higher, such as 500us or 2ms (default unit: ms)"
+    sub.add_argument("--max-latency", type=_duration, metavar="TIME", help=text)
+    text = "fail if the peak memory is higher, such as 64MB (default unit: MB)"
+    sub.add_argument("--max-memory", type=_size, metavar="SIZE", help=text)
 
     sub = command("run", "label cloud or mesh files", "engine", "--threads", "--json")
     sub.add_argument("files", nargs="+", metavar="FILE")

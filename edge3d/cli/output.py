@@ -18,7 +18,7 @@ def print_json(report: object) -> None:
 
 def _jsonable(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        value = vars(value)
+        value = {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.repr}
     if isinstance(value, dict):
         return {key: _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,8 +1,6 @@
 """edge3d profile"""
 
 from argparse import Namespace
-from collections.abc import Callable
-from operator import attrgetter
 
 import numpy as np
 
@@ -12,70 +10,68 @@ from edge3d.classify import as_input
 from edge3d.cli.output import print_json
 from edge3d.engine import Engine
 from edge3d.errors import Error
-from edge3d.files import read_bytes
+from edge3d.files import read_bytes, refuse_overwriting
 from edge3d.io import read_points, without_missing_returns
+from edge3d.profiling.contenders import Contender, float_baselines
+from edge3d.profiling.figures import comparison, over_limits
 from edge3d.profiling.hardware import Hardware
-from edge3d.profiling.profile import EngineProfile, baseline_plans, profile_plans
+from edge3d.profiling.page import write_page
+from edge3d.profiling.profile import EngineProfile, profile_together
 from edge3d.sample_inputs import feeds_for
-from edge3d.terminal import format_bytes, format_seconds, say, table
+from edge3d.terminal import format_seconds, say, table
 
 _CLOUDS_IN_ROTATION = 32
-
-# Title, place in an EngineProfile, and format.
-_FIGURES: list[tuple[str, str, Callable[[float], str]]] = [
-    *((f"latency {x}", f"latency.{x}", format_seconds) for x in ("min", "median", "p90", "p99")),
-    ("throughput", "throughput", "{:,.0f} /s".format),
-    ("enqueue", "device.enqueue", format_seconds),
-    ("H2D", "device.h2d", format_seconds),
-    ("compute", "device.compute", format_seconds),
-    ("D2H", "device.d2h", format_seconds),
-    ("load time", "footprint.load_seconds", format_seconds),
-    ("file size", "file_bytes", format_bytes),
-    ("weights", "weight_bytes", format_bytes),
-    ("activations", "activation_bytes", format_bytes),
-    ("peak memory", "footprint.peak_host_bytes", format_bytes),
-    ("device memory", "footprint.device_bytes", format_bytes),
-]
+_REPORT_BATCHES = (1, 2, 4, 8, 16, 32)
 
 
 def main(arguments: Namespace) -> None:
-    engine = Engine(arguments.engine, arguments.threads)
-    inputs = _inputs(engine, arguments)
-    plans = {"engine": read_bytes(arguments.engine)}
+    paths, threads = arguments.engines, arguments.threads
+    if arguments.report:
+        for source in filter(None, [*paths, arguments.model, arguments.input]):
+            refuse_overwriting(source, arguments.report)
+    contenders = [_contender(path, arguments) for path in paths]
+    batches = _REPORT_BATCHES if arguments.report else ()
     why_alone = None
     try:
-        model = open_source(arguments.engine, engine.manifest, arguments.model)
+        model = open_source(paths[0], contenders[0].engine.manifest, arguments.model)
     except Error as error:
         if arguments.model:
             raise
         why_alone = str(error)
     else:
-        plans |= baseline_plans(model, engine, inputs[0])
-    own, *baselines = profile_plans(plans, inputs, arguments.threads, arguments.seconds)
+        contenders += float_baselines(model, contenders[0], batches, threads)
 
-    hardware = Hardware.here(engine.runner.device_name)
-    shapes = ",".join(f"{name}:{'x'.join(map(str, x.shape))}" for name, x in inputs[0].items())
+    profiles = profile_together(contenders, batches, threads, arguments.seconds)
+    engines, baselines = profiles[: len(paths)], profiles[len(paths) :]
+    faults = over_limits(engines, arguments.max_latency, arguments.max_memory)
+    gpu = next(filter(None, (x.engine.runner.device_name for x in contenders)), None)
+    hardware = Hardware.here(gpu)
+    notes = [str(hardware), *_settings(engines, threads)]
+    notes += [f"No float baseline: {why_alone}"] if why_alone else []
+
     if arguments.json:
-        speedups = {x.name: x.latency.median / own.latency.median for x in baselines}
-        setting = {
-            "backend": engine.manifest.backend,
-            "threads": arguments.threads,
-            "shapes": shapes,
-        }
-        figures = {"engine": own, "baselines": baselines, "speedups": speedups}
-        print_json({"hardware": hardware, **setting, **figures, "no_baseline": why_alone})
-        return
-    say(f"{hardware}\n{engine.manifest.backend} back end, --threads {arguments.threads}, {shapes}")
-    if own.device:
-        graphs = "on" if own.device.uses_cuda_graph else "off"
-        say(f"Latency includes both copies. CUDA graphs are {graphs}.")
-    if why_alone:
-        say(f"No float baseline: {why_alone}")
-    say()
-    _print_figures(own, baselines)
-    for profile in (own, *baselines[:1]):
-        say()
-        _print_layers(profile)
+        own = engines[0]
+        speedups = {x.name: x.latency.median / own.latency.median for x in profiles[1:]}
+        setting = {"backend": own.backend, "threads": threads, "shapes": own.shapes}
+        figures = {"engine": own, "others": engines[1:], "baselines": baselines}
+        verdict = {"speedups": speedups, "no_baseline": why_alone, "over_limits": faults}
+        print_json({"hardware": hardware, **setting, **figures, **verdict})
+    else:
+        say("\n".join(notes) + "\n")
+        header, *rows = comparison(profiles)
+        table(header, rows)
+        for profile in (*engines, *baselines[:1]):
+            _print_layers(profile)
+    if arguments.report:
+        write_page(arguments.report, profiles, notes, faults)
+    if faults:
+        raise Error(f"the {'; the '.join(faults)}. Lighten the model, or raise the limit.")
+
+
+def _contender(path: str, arguments: Namespace) -> Contender:
+    engine = Engine(path, arguments.threads)
+    name = path if len(arguments.engines) > 1 else "engine"
+    return Contender(name, read_bytes(path), engine, _inputs(engine, arguments))
 
 
 def _inputs(engine: Engine, arguments: Namespace) -> list[Feeds]:
@@ -92,18 +88,14 @@ def _inputs(engine: Engine, arguments: Namespace) -> list[Feeds]:
     return [feeds_for(engine, rng, arguments.batch, arguments.shapes) for _ in range(count)]
 
 
-def _print_figures(own: EngineProfile, baselines: list[EngineProfile]) -> None:
-    rows = []
-    for title, place, show in _FIGURES:
-        if own.device is None and "device" in place:
-            continue
-        value = attrgetter(place)(own)
-        row = [title, show(value)]
-        for other in map(attrgetter(place), baselines):
-            better, worse = (value, other) if place == "throughput" else (other, value)
-            row += [show(other), f"{better / worse:.1f}x" if worse > 0 else ""]
-        rows.append(row)
-    table(["", "engine", *(title for x in baselines for title in (x.name, "gain"))], rows)
+def _settings(engines: list[EngineProfile], threads: int) -> list[str]:
+    lines = []
+    for x in engines:
+        lines.append(f"{x.name}: {x.backend} back end, --threads {threads}, {x.shapes}")
+        if x.device:
+            graphs = "on" if x.device.uses_cuda_graph else "off"
+            lines.append(f"Latency includes both copies. CUDA graphs are {graphs}.")
+    return lines
 
 
 def _print_layers(profile: EngineProfile) -> None:
@@ -112,4 +104,5 @@ def _print_layers(profile: EngineProfile) -> None:
         (x.name, x.kind, format_seconds(x.seconds), f"{x.seconds / total:.0%}")
         for x in profile.layers
     ]
+    say()
     table((f"{profile.name} layer", "operator", "time", "share"), rows, text_columns=2)

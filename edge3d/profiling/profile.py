@@ -1,27 +1,27 @@
-"""Profiles an engine beside the float network that it replaces."""
+"""Profiles several engines in one run."""
 
-import itertools
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
-from edge3d import backends
-from edge3d.backends.base import DeviceTimes, Feeds, LayerTime, ShapeRange
-from edge3d.builder import make_plan
-from edge3d.engine import Engine
-from edge3d.errors import explained
-from edge3d.lowering import lower_baseline
-from edge3d.manifest import Manifest
-from edge3d.model_file import ModelFile
+import numpy as np
+
+from edge3d.backends.base import DeviceTimes, LayerTime
+from edge3d.profiling.contenders import Contender
 from edge3d.profiling.footprint import Footprint, measure_footprint
 from edge3d.profiling.timing import Latency, time_interleaved
+
+_SLOWEST_BATCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
 class EngineProfile:
     name: str
+    backend: str
+    shapes: str
     latency: Latency  # Of a call from Python, with NumPy arrays in and out.
     throughput: float  # Batch items a second.
+    throughput_by_batch: dict[int, float]
     device: DeviceTimes | None
     layers: list[LayerTime]
     file_bytes: int
@@ -30,54 +30,55 @@ class EngineProfile:
     footprint: Footprint
 
 
-def baseline_plans(model: ModelFile, engine: Engine, feeds: Feeds) -> dict[str, bytes]:
-    """On the engine's back end: fp32, and on a GPU fp16 too."""
-    backend = backends.choose(engine.manifest.backend)
-    shapes = {name: x.shape for name, x in feeds.items()}
-    precisions = {"fp32": False} | ({"fp16": True} if engine.runner.device_name else {})
-    with explained(f"cannot build a baseline from {model.path}"):
-        return {
-            f"float {name}": make_plan(
-                lower_baseline(model.proto, fp16=fp16),
-                backend,
-                model,
-                Path(),
-                ShapeRange(shapes, shapes, shapes),
-                fp16=fp16,
-            )
-            for name, fp16 in precisions.items()
-        }
-
-
-def profile_plans(
-    plans: dict[str, bytes], inputs: Sequence[Feeds], threads: int, seconds: float
+def profile_together(
+    contenders: Sequence[Contender], other_batches: Sequence[int], threads: int, seconds: float
 ) -> list[EngineProfile]:
-    """Every engine takes the inputs in rotation, so no branch predictor can learn one by heart."""
-    engines = {name: Engine.from_plan(plan, threads) for name, plan in plans.items()}
-    times = time_interleaved({name: _caller(engines[name], inputs) for name in plans}, seconds)
-    feeds = inputs[0]
-    batch = len(next(iter(feeds.values())))
-
-    def profile_of(name: str, engine: Engine, manifest: Manifest) -> EngineProfile:
-        latency = Latency.of(times[name])
-        return EngineProfile(
-            name,
-            latency,
-            batch / latency.mean,
-            engine.runner.device_times(feeds),
-            engine.runner.layer_times(feeds),
-            len(plans[name]),
-            manifest.weight_bytes,
-            manifest.activation_bytes * batch,
-            measure_footprint(plans[name], feeds, threads),
-        )
-
-    return [profile_of(name, engine, engine.manifest) for name, engine in engines.items()]
+    latencies = _latencies(dict(enumerate(contenders)), seconds)
+    by_batch = [{x.batch: x.batch / latencies[i].mean} for i, x in enumerate(contenders)]
+    for batch in other_batches:
+        resized = {
+            i: _with_batch(x, batch)
+            for i, x in enumerate(contenders)
+            if batch != x.batch
+            and x.takes_batch(batch)
+            and batch / by_batch[i][x.batch] < _SLOWEST_BATCH_SECONDS
+        }
+        for i, latency in _latencies(resized, seconds / 4).items():
+            by_batch[i][batch] = batch / latency.mean
+    return [_profile(x, latencies[i], by_batch[i], threads) for i, x in enumerate(contenders)]
 
 
-def _caller(engine: Engine, inputs: Sequence[Feeds]) -> Callable[[], object]:
-    if len(inputs[0]) > 1:
-        feeds = itertools.cycle(inputs)
-        return lambda: engine.run(next(feeds))
-    arrays = itertools.cycle([x for feeds in inputs for x in feeds.values()])
-    return lambda: engine(next(arrays))
+def _latencies(contenders: dict[int, Contender], seconds: float) -> dict[int, Latency]:
+    times = time_interleaved({key: x.caller() for key, x in contenders.items()}, seconds)
+    return {key: Latency.of(times[key]) for key in contenders}
+
+
+def _with_batch(contender: Contender, batch: int) -> Contender:
+    """The same items, regrouped, and repeated if there are too few."""
+    inputs = contender.inputs
+    items = {name: np.concatenate([feeds[name] for feeds in inputs]) for name in inputs[0]}
+    groups = np.arange(max(len(inputs) * contender.batch // batch, 1) * batch).reshape(-1, batch)
+    regrouped = [
+        {name: x.take(rows, axis=0, mode="wrap") for name, x in items.items()} for rows in groups
+    ]
+    return dataclasses.replace(contender, inputs=regrouped)
+
+
+def _profile(
+    contender: Contender, latency: Latency, by_batch: dict[int, float], threads: int
+) -> EngineProfile:
+    engine, feeds = contender.engine, contender.inputs[0]
+    return EngineProfile(
+        contender.name,
+        engine.manifest.backend,
+        ",".join(f"{name}:{'x'.join(map(str, x.shape))}" for name, x in feeds.items()),
+        latency,
+        by_batch[contender.batch],
+        dict(sorted(by_batch.items())),
+        engine.runner.device_times(feeds),
+        engine.runner.layer_times(feeds),
+        len(contender.plan),
+        engine.manifest.weight_bytes,
+        engine.manifest.activation_bytes * contender.batch,
+        measure_footprint(contender.plan, feeds, threads),
+    )

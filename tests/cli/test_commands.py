@@ -1,4 +1,3 @@
-import json
 import resource
 import shutil
 import signal
@@ -12,29 +11,10 @@ import pytest
 
 import edge3d
 from edge3d import pretrained
-from edge3d.cli import main
 from edge3d.sample_inputs import chair
-from support import networks
 from support.datasets import write_class_folders
 
 SHIPPED = "voxnet-binary-modelnet10"
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    """Runs a command in an empty folder. Gives its JSON, its text, or with `fails` its message."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *paths, fails=False):
-        status = main([*command.split(), *map(str, paths)])
-        out, err = capsys.readouterr()
-        assert status == fails, err
-        if fails:
-            assert err.startswith("edge3d: ") and err.count("\n") == 1
-            return err
-        return json.loads(out) if "--json" in command else out
-
-    return run
 
 
 def test_from_a_folder_of_classes_to_a_scored_engine(cli, tmp_path):
@@ -90,25 +70,6 @@ def test_demo_and_doctor(cli):
     assert "float fp32" in demo and not list(Path().iterdir())
     assert cli("doctor --json")["obstacles"]["onnxruntime back end"] is None
     assert "back end" in cli("doctor")
-
-
-@pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
-def test_profile_finds_its_source_model_or_says_that_it_is_gone(cli, backend):
-    shutil.copy(pretrained.path_of(SHIPPED), "model.onnx")
-    cli(f"build model.onnx --int1 -o out/engine.plan --backend {backend}")
-    report = cli("profile out/engine.plan --seconds 0.1 --batch 2 --json")
-    engine, baseline = report["engine"], report["baselines"][0]
-    assert baseline["weight_bytes"] > 27 * engine["weight_bytes"]
-    assert [x["name"] for x in engine["layers"]] == ["voxelize", "conv1", "conv2", "fc1", "fc2"]
-    assert engine["footprint"]["peak_host_bytes"] > 0 and report["shapes"] == "points:2x2048x3"
-
-    Path("model.onnx").rename("moved.onnx")
-    assert "No float baseline: the engine's source model, ../model.onnx, is gone" in cli(
-        "profile out/engine.plan --seconds 0.1"
-    )
-    assert "matches" in cli("verify out/engine.plan --model moved.onnx")
-    shutil.copy(networks.exported("voxnet-binary"), "model.onnx")
-    assert "has changed" in cli("verify out/engine.plan", fails=True)
 
 
 def test_bad_files_get_one_message_and_leave_the_output_whole(cli):

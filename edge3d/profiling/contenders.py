@@ -1,0 +1,67 @@
+"""The engines that one profile times: the user's, and the float network that they replace."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edge3d import backends
+from edge3d.backends.base import Feeds, ShapeRange, Shapes
+from edge3d.builder import make_plan
+from edge3d.engine import Engine
+from edge3d.errors import explained
+from edge3d.lowering import lower_baseline
+from edge3d.model_file import ModelFile
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    plan: bytes
+    engine: Engine
+    inputs: Sequence[Feeds]  # Taken in rotation, so no branch predictor can learn one by heart.
+
+    @property
+    def batch(self) -> int:
+        return len(next(iter(self.inputs[0].values())))
+
+    @property
+    def shapes(self) -> Shapes:
+        return {name: x.shape for name, x in self.inputs[0].items()}
+
+    def shapes_at(self, batch: int) -> Shapes:
+        return {name: (batch, *shape[1:]) for name, shape in self.shapes.items()}
+
+    def takes_batch(self, batch: int) -> bool:
+        shapes, nearest = self.shapes_at(batch), self.engine.runner.nearest_shape
+        return batch == self.batch or all(
+            port.accepts(tuple(shapes[port.name]))
+            and nearest(port.name, shapes[port.name])[0] == batch
+            for port in self.engine.manifest.inputs
+        )
+
+    def caller(self) -> Callable[[], object]:
+        engine = self.engine
+        if len(self.inputs[0]) > 1:
+            feeds = itertools.cycle(self.inputs)
+            return lambda: engine.run(next(feeds))
+        arrays = itertools.cycle([x for feeds in self.inputs for x in feeds.values()])
+        return lambda: engine(next(arrays))
+
+
+def float_baselines(
+    model: ModelFile, own: Contender, other_batches: Sequence[int], threads: int
+) -> list[Contender]:
+    """On the same back end and inputs as `own`: fp32, and on a GPU fp16 too."""
+    backend = backends.choose(own.engine.manifest.backend)
+    batches = [own.batch, *filter(own.takes_batch, other_batches)]
+    shapes = ShapeRange(own.shapes_at(min(batches)), own.shapes, own.shapes_at(max(batches)))
+
+    def baseline(name: str, fp16: bool) -> Contender:
+        with explained(f"cannot build a baseline from {model.path}"):
+            lowered = lower_baseline(model.proto, fp16=fp16)
+            plan = make_plan(lowered, backend, model, Path(), shapes, fp16=fp16)
+        return Contender(f"float {name}", plan, Engine.from_plan(plan, threads), own.inputs)
+
+    precisions = {"fp32": False} | ({"fp16": True} if own.engine.runner.device_name else {})
+    return [baseline(name, fp16) for name, fp16 in precisions.items()]
