@@ -1,5 +1,6 @@
 """Point clouds and meshes, from the files that users have."""
 
+import stat
 from importlib import import_module
 from pathlib import Path
 
@@ -42,10 +43,9 @@ def read_points(
         topic: of a bag that has several PointCloud2 topics. The first message is read.
     """
     geometry = read_geometry(path, layout=layout, topic=topic)
-    if geometry.triangles is not None and geometry.areas().any():
-        return geometry.sample_surface(samples)
-    with np.errstate(invalid="ignore"):  # Some sensors write signalling NaNs.
-        points = np.array(geometry.vertices, np.float64)
+    if (surface := geometry.sample_surface(samples)) is not None:
+        return surface
+    points = geometry.vertices
     finite = np.isfinite(points)
     if not finite.all():
         points = points[finite[:, 0] & finite[:, 1] & finite[:, 2]]
@@ -57,20 +57,25 @@ def read_points(
 def read_geometry(
     path: StrPath, *, layout: str | None = None, topic: str | None = None
 ) -> Geometry:
-    """The vertices and triangles as they are stored."""
+    """The vertices and triangles, with no sampling."""
     file = Path(path)
     with explained(f"cannot read {path}", "Check the path."):
-        size = file.stat().st_size
-    reader = "ros" if (file / "metadata.yaml").is_file() else _READERS.get(file.suffix.lower())
-    if reader is None or not (file.is_file() or reader == "ros"):
+        status = file.stat()
+    size, is_file = status.st_size, stat.S_ISREG(status.st_mode)
+    is_bag = not is_file and (file / "metadata.yaml").is_file()
+    reader = "ros" if is_bag else _READERS.get(file.suffix.lower())
+    if reader is None or not (is_file or reader == "ros"):
         raise Error(f"{path} is not a cloud or a mesh. edge3d reads {' '.join(sorted(SUFFIXES))}.")
-    if not size and file.is_file():
+    if not size and is_file:
         raise Error(f"{path} is empty. Save or copy it again.")
     if size > MAX_FILE_BYTES and reader != "ros":  # A bag is read a message at a time.
         raise Error(f"{path} is larger than the limit of 2 GiB. Split it into tiles.")
 
     options = {"raw_scans": {"layout": layout}, "ros": {"topic": topic}}.get(reader, {})
-    with explained(f"cannot read {path}", "Check that it is whole and has the right suffix."):
+    with (
+        explained(f"cannot read {path}", "Check that it is whole and has the right suffix."),
+        np.errstate(invalid="ignore"),  # Some sensors write signalling NaNs.
+    ):
         geometry: Geometry = import_module(f"edge3d.io.{reader}").read(file, **options)
         check_count(len(geometry.vertices))
     return geometry

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge3d.io.geometry import Geometry, check_count
+from edge3d.io.geometry import Geometry, check_count, side_by_side
 
 _HEADER = re.compile(
     rb"#binvox.*?^dim\s+(\d+)\s+(\d+)\s+(\d+).*?^data\r?\n", re.DOTALL | re.MULTILINE
@@ -27,4 +27,4 @@ def read(path: Path) -> Geometry:
     check_count(int(lengths.sum()))
     cells = np.repeat(ends - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
     x, z, y = np.unravel_index(cells, shape)
-    return Geometry(np.stack([x, y, z], axis=1))
+    return Geometry(side_by_side([x, y, z]))

@@ -17,4 +17,4 @@ def read(path: Path) -> Geometry:
         chunks = [np.stack([c.x, c.y, c.z], axis=1) for c in file.chunk_iterator(_CHUNK)]
     if not count or sum(map(len, chunks)) != count:
         raise ValueError(f"it claims {count} points and has {sum(map(len, chunks))}")
-    return Geometry(np.concatenate(chunks))
+    return Geometry(np.concatenate(chunks) if len(chunks) > 1 else chunks[0])

@@ -1,6 +1,7 @@
 """OFF meshes. Trimesh fails on one with no faces, and takes one that is cut short for whole."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ def read(path: Path) -> Geometry:
     keyword = re.match(r"\s*(?:ST)?C?N?OFF", text, re.IGNORECASE)  # ModelNet glues counts to it.
     if not keyword:
         raise ValueError("it does not start with OFF")
-    counts, *rows = (line for line in text[keyword.end() :].splitlines() if line.strip())
+    counts, *rows = filter(str.strip, text[keyword.end() :].splitlines())
     vertex_count, face_count = map(int, counts.split()[:2])
     check_count(vertex_count)
     check_count(face_count)
@@ -22,13 +23,18 @@ def read(path: Path) -> Geometry:
             f"it has fewer than the {vertex_count} vertices and {face_count} faces it claims"
         )
     vertices = np.loadtxt(rows[:vertex_count], usecols=(0, 1, 2), ndmin=2)
-    faces = rows[vertex_count : vertex_count + face_count]
-    sizes = np.loadtxt(faces, np.int64, usecols=0, ndmin=1) if faces else np.empty(0, np.int64)
-    if len(set(sizes)) == 1 and 0 < sizes[0] <= vertex_count:
-        return from_polygons(
-            vertices, np.loadtxt(faces, np.int64, usecols=range(1, sizes[0] + 1), ndmin=2)
-        )
-    return from_polygons(
-        vertices,
-        [np.array(f.split()[1 : n + 1], np.int64) for f, n in zip(faces, sizes, strict=True)],
-    )
+    return from_polygons(vertices, _polygons(rows[vertex_count : vertex_count + face_count]))
+
+
+def _polygons(rows: list[str]) -> np.ndarray | list[np.ndarray]:
+    """Each row is a count, that many corners, and perhaps a colour."""
+    with suppress(ValueError):
+        table = np.loadtxt(rows, np.int64, ndmin=2) if rows else np.zeros((1, 1), np.int64)
+        if 0 <= table[0, 0] < table.shape[1] and (table[:, 0] == table[0, 0]).all():
+            return table[:, 1 : table[0, 0] + 1]
+    polygons = []
+    for count, *corners in map(str.split, rows):
+        if not 0 <= int(count) <= len(corners):
+            raise ValueError(f"a face claims {count} corners and has {len(corners)}")
+        polygons.append(np.array(corners[: int(count)], np.int64))
+    return polygons

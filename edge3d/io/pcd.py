@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edge3d.errors import import_extra
-from edge3d.io.geometry import Geometry, check_count
+from edge3d.io.geometry import Geometry, check_count, side_by_side
 
 _HEADER = re.compile(rb"(.*?)^DATA[ \t]+(\w+)[ \t]*\r?\n", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 _MAX_LZF_RATIO = 100  # The format's best is 88.
@@ -48,11 +48,11 @@ def read(path: Path) -> Geometry:
         np.ndarray(count, dtype, body, starts[i], steps[i : i + 1].tolist())
         for i, dtype in zip(wanted, types, strict=True)
     ]
-    return Geometry(np.stack(columns, axis=1))
+    return Geometry(side_by_side(columns))
 
 
 def _read_text(body: memoryview, count: int, repeats: np.ndarray, wanted: list[int]) -> Geometry:
-    lines = [line for line in str(body, errors="replace").splitlines() if line.strip()]
+    lines = list(filter(str.strip, str(body, errors="replace").splitlines()))
     if not count or len(lines) < count:
         raise ValueError(f"it claims {count} points and has {len(lines)}")
     columns = (np.cumsum(repeats) - repeats)[wanted].tolist()

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from edge3d.files import StrPath, write_bytes
-from edge3d.io.geometry import Geometry, check_count, from_polygons
+from edge3d.io.geometry import Geometry, check_count, from_polygons, side_by_side
 
 _TYPES = {
     **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
@@ -51,7 +51,7 @@ def read(path: Path) -> Geometry:
         raise ValueError("it has no vertices")
     if not tables["vertex"].keys() >= set("xyz"):
         raise ValueError("its vertices have no x, y and z")
-    vertices = np.stack([tables["vertex"][axis] for axis in "xyz"], axis=1)
+    vertices = side_by_side([tables["vertex"][axis] for axis in "xyz"])
     faces = tables.get("face", {})
     return from_polygons(vertices, faces.get("vertex_indices", faces.get("vertex_index", [])))
 
@@ -78,7 +78,7 @@ def _parse_header(text: str, file_bytes: int) -> tuple[str, list[_Element]]:
 
 class _TextBody:
     def __init__(self, data: bytes) -> None:
-        self._lines = [line for line in data.decode(errors="replace").splitlines() if line.strip()]
+        self._lines = list(filter(str.strip, data.decode(errors="replace").splitlines()))
 
     def read(self, element: _Element) -> dict[str, Any]:
         lines, self._lines = self._lines[: element.count], self._lines[element.count :]

@@ -7,25 +7,26 @@ from pathlib import Path
 import numpy as np
 
 from edge3d.errors import Error
-from edge3d.io.geometry import Geometry
+from edge3d.io.geometry import Geometry, check_count, side_by_side
 
 _XYZ = ("xyz", "<f4", 3)
 
 
 def _between(values: np.ndarray, low: float, high: float) -> bool:
-    return not np.any((values < low) | (values > high))
+    return not ((values < low) | (values > high)).any()
+
+
+def _are_bytes(values: np.ndarray) -> bool:
+    return _between(values, 0, 255) and np.array_equal(values, np.round(values))
 
 
 def _is_kitti(records: np.ndarray) -> bool:
     intensity = records["intensity"]
-    is_byte = _between(intensity, 0, 255) and np.array_equal(intensity, np.round(intensity))
-    return _between(intensity, 0, 1) or is_byte
+    return _between(intensity, 0, 1) or _are_bytes(intensity)
 
 
 def _is_nuscenes(records: np.ndarray) -> bool:
-    ring = records["ring"]
-    is_ring = _between(ring, 0, 255) and np.array_equal(ring, np.round(ring))
-    return is_ring and _between(records["intensity"], 0, 255)
+    return _are_bytes(records["ring"]) and _between(records["intensity"], 0, 255)
 
 
 def _is_sydney(records: np.ndarray) -> bool:
@@ -50,24 +51,24 @@ def sydney_z_up(points: np.ndarray) -> np.ndarray:
 
 
 def read(path: Path, layout: str | None) -> Geometry:
-    data = np.memmap(path, np.uint8, "r")
+    data = np.asarray(np.memmap(path, np.uint8, "r"))
     layout = layout or _recognise(path, data)
     if layout not in _LAYOUTS:
         raise Error(f"there is no layout {layout!r}. Choose one of: {', '.join(_LAYOUTS)}.")
     dtype, _ = _LAYOUTS[layout]
     if len(data) % dtype.itemsize:
         raise ValueError(f"its size is not a whole number of {layout} points")
-    points = data.view(dtype)["xyz"]
+    check_count(len(data) // dtype.itemsize)
+    points = side_by_side(list(data.view(dtype)["xyz"].T))
     return Geometry(sydney_z_up(points) if layout == "sydney" else points)
 
 
 def _recognise(path: Path, data: np.ndarray) -> str:
-    with np.errstate(invalid="ignore"):
-        fitting = [
-            name
-            for name, (dtype, is_plausible) in _LAYOUTS.items()
-            if len(data) % dtype.itemsize == 0 and is_plausible(data.view(dtype)[:4096])
-        ]
+    fitting = [
+        name
+        for name, (dtype, is_plausible) in _LAYOUTS.items()
+        if len(data) % dtype.itemsize == 0 and is_plausible(data.view(dtype)[:4096])
+    ]
     if len(fitting) == 1:
         return fitting[0]
     found = (

@@ -143,17 +143,18 @@ class _Table:
             )
 
     def numbers(self, columns: list[int]) -> np.ndarray:
+        last = len(self._first_row) - 1  # Read too, so that a row cut short is noticed.
         try:
-            # The last column is read too, so that a row cut short is noticed.
-            return np.loadtxt(
+            table = np.loadtxt(
                 self._lines[self._start :],
                 delimiter=self._dialect.delimiter,
-                usecols=[*columns, len(self._first_row) - 1],
+                usecols=columns if last in columns else [*columns, last],
                 quotechar='"',
                 ndmin=2,
-            )[:, :3]
+            )
         except ValueError:
             return self._numbers_row_by_row(columns)
+        return np.ascontiguousarray(table[:, :3])
 
     def _numbers_row_by_row(self, columns: list[int]) -> np.ndarray:
         """For decimal commas and blank rows, and to name the line that is wrong."""

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import trimesh
 
 from edge3d import Error, read_points
 from edge3d.io import read_geometry, without_missing_returns
@@ -31,7 +32,9 @@ def test_every_file_gives_its_expected_values(shared, folder):
         if expected.get("triangles"):
             mesh = read_geometry(path)
             assert len(mesh.triangles) == expected["triangles"], path
-            assert mesh.areas().sum() == pytest.approx(expected["area"], rel=1e-3), path
+            assert trimesh.Trimesh(mesh.vertices, mesh.triangles).area == pytest.approx(
+                expected["area"], rel=1e-3
+            ), path
             assert (points.min(0) > np.array(expected["min"]) - tolerance).all(), path
             points = mesh.vertices
         else:
