@@ -6,32 +6,27 @@
 namespace edge3d {
 namespace {
 
-// AVX2 counts by looking nibbles up in a table. Splitting a word into its low and high nibbles
-// costs as much as the look-up, so kernels split operands once, ahead of their inner loop, and
-// treat the parts as separate words.
-constexpr int kWordParts = kIsa == Isa::kAvx2 ? 2 : 1;
+EDGE3D_INLINE Words low_nibbles(Words words) { return words & 0x0f0f0f0f; }
+EDGE3D_INLINE Words high_nibbles(Words words) { return low_nibbles(words >> 4); }
 
-EDGE3D_INLINE Words word_part(Words words, int part) {
-  return kWordParts == 1 ? words : (words >> (4 * part)) & 0x0f0f0f0f;
-}
-
-// Without a 32-bit popcount, a tally holds a count in each byte, and this many parts fill it.
+// Without a 32-bit popcount, a tally holds a count in each byte, and this many words fill it.
 constexpr bool kTalliesFill = kIsa != Isa::kAvx512;
-constexpr int kPartsPerTally = 255 / (8 / kWordParts);
+constexpr int kWordsPerTally = 255 / 8;
 
-EDGE3D_INLINE Words tally_of(Words part) {
+EDGE3D_INLINE Words tally_of(Words words) {
 #if defined(EDGE3D_AVX512)
-  return (Words)_mm512_popcnt_epi32((__m512i)part);
+  return (Words)_mm512_popcnt_epi32((__m512i)words);
 #elif defined(EDGE3D_AVX2)
   const __m256i counts = _mm256_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4,  //
                                           0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4);
-  return (Words)_mm256_shuffle_epi8(counts, (__m256i)part);
+  return (Words)_mm256_shuffle_epi8(counts, (__m256i)low_nibbles(words)) +
+         (Words)_mm256_shuffle_epi8(counts, (__m256i)high_nibbles(words));
 #elif defined(EDGE3D_NEON)
-  return (Words)vcntq_u8((uint8x16_t)part);
+  return (Words)vcntq_u8((uint8x16_t)words);
 #else
-  const Words pairs = part - ((part >> 1) & 0x55555555);
+  const Words pairs = words - ((words >> 1) & 0x55555555);
   const Words nibbles = (pairs & 0x33333333) + ((pairs >> 2) & 0x33333333);
-  return (nibbles + (nibbles >> 4)) & 0x0f0f0f0f;
+  return low_nibbles(nibbles + (nibbles >> 4));
 #endif
 }
 
@@ -49,11 +44,7 @@ EDGE3D_INLINE Ints total_of(Words tally) {
 #endif
 }
 
-EDGE3D_INLINE Ints popcount(Words words) {
-  Words tally{};
-  for (int part = 0; part < kWordParts; ++part) tally += tally_of(word_part(words, part));
-  return total_of(tally);
-}
+EDGE3D_INLINE Ints popcount(Words words) { return total_of(tally_of(words)); }
 
 }  // namespace
 }  // namespace edge3d

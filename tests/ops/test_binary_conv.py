@@ -60,9 +60,10 @@ def test_uneven_padding_of_each_value(on_every_kernel, pad_value):
     np.testing.assert_array_equal(actual, expected)
 
 
-def test_a_long_run_of_mismatches_overflows_no_tally(on_every_kernel):
-    x = np.ones((1, 70_000, 3))
-    assert convolve(x, -np.ones((2, 70_000, 1))).tolist() == [[[-70_000] * 3] * 2]
+@pytest.mark.parametrize("channels", [2047 * 32, 2048 * 32, 70_000])
+def test_a_long_run_of_mismatches_overflows_no_tally(on_every_kernel, channels):
+    x = np.ones((1, channels, 3))
+    assert convolve(x, -np.ones((2, channels, 1))).tolist() == [[[-channels] * 3] * 2]
 
 
 def test_a_large_layer_is_cut_into_slabs_that_fit_together(on_every_kernel):

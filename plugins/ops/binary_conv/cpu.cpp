@@ -2,6 +2,7 @@
 
 #include "cpu/transpose.h"
 #include "ops/binary_conv/cpu/padding.h"
+#include "ops/binary_conv/cpu/window_pairs.h"
 
 namespace edge3d {
 namespace {
@@ -16,81 +17,43 @@ class SlabTask {
   SlabTask(const BinaryConvProblem& problem, const Slab& slab) : problem_(problem), slab_(slab) {
     thread_local Scratch<Word> staging;
     thread_local Scratch<Window> windows;
-    const int part_words = round_up(slab.staged_words() + kLanes, kLanes);
-    Word* staged = staging.reserve(size_t(kWordParts) * part_words);
+    Word* staged = staged_ = staging.reserve(slab.staged_words() + kLanes);
     problem.grid.height ? stage_grid(problem, slab, staged) : stage_pixels(problem, slab, staged);
 
     if (problem.bits && Repeats::suits(slab)) repeats_.emplace(slab, staged);
     windows_ = windows.reserve(slab.result_rows() * slab.w.windows);
     window_count_ = repeats_ ? repeats_->list_novel(windows_) : list_all_windows(slab, windows_);
-
-    for (int i = 0; kWordParts > 1 && i + kLanes < part_words; i += kLanes) {
-      const Words words = load(staged + i);
-      for (int part = 0; part < kWordParts; ++part) {
-        store(staged + part * part_words + i, word_part(words, part));
-      }
-    }
-    operands_ = {staged, list_offsets(part_words), nullptr, problem.depth() * kWordParts};
   }
 
-  void run() {
-    for (int block = 0; block < problem_.blocks(); ++block) {
-      operands_.weights = weight_parts(block);
-      problem_.bits ? compute_bits(block) : compute_values(block);
-    }
+  void run() const {
+#ifdef EDGE3D_AVX2
+    if (WindowPairs::suits(problem_, slab_, window_count_))
+      return run_with(WindowPairs(slab_, staged_));
+#endif
+    run_with(SingleWindows(slab_, staged_));
   }
 
  private:
-  const int32_t* list_offsets(int part_words) const {
-    thread_local Scratch<int32_t> scratch;
-    int32_t* const offsets = scratch.reserve(problem_.depth() * kWordParts);
-    int32_t* next = offsets;
-    const int words = slab_.words;
-    for (int z = 0; z < slab_.d.kernel; ++z) {
-      for (int y = 0; y < slab_.h.kernel; ++y) {
-        for (int x = 0; x < slab_.w.kernel; ++x) {
-          const int tap = z * slab_.d.dilation * slab_.plane_words() +
-                          y * slab_.h.dilation * slab_.row_words() + x * slab_.w.dilation * words;
-          for (int word = 0; word < words; ++word) {
-            for (int part = 0; part < kWordParts; ++part) *next++ = tap + word + part * part_words;
-          }
-        }
-      }
+  void run_with(auto counter) const {
+    for (int block = 0; block < problem_.blocks(); ++block) {
+      counter.set_weights(problem_.weights + int64_t(block) * problem_.depth() * kBlock);
+      problem_.bits ? compute_bits(counter, block) : compute_values(counter, block);
     }
-    return offsets;
-  }
-
-  const Word* weight_parts(int block) const {
-    const int depth = problem_.depth();
-    const Word* weights = problem_.weights + int64_t(block) * depth * kBlock;
-    if (kWordParts == 1) return weights;
-    thread_local Scratch<Word> scratch;
-    Word* parts = scratch.reserve(size_t(depth) * kWordParts * kBlock);
-    for (int word = 0; word < depth; ++word) {
-      for (int c = 0; c < kBlock; c += kLanes) {
-        const Words words = load(weights + word * kBlock + c);
-        for (int part = 0; part < kWordParts; ++part) {
-          store(parts + (word * kWordParts + part) * kBlock + c, word_part(words, part));
-        }
-      }
-    }
-    return parts;
   }
 
   bool needs_correction() const { return slab_.has_padding() && problem_.pad_value != -1; }
 
   // Calls emit(window, dot products of the signs) for each listed window.
   template <class Emit>
-  void for_each_sum(int block, const Emit emit) const {
+  void for_each_sum(const auto& counter, int block, const Emit emit) const {
     const int products = problem_.taps() * problem_.channels;
     const auto with_correction = [&](auto correct) {
-      for_each_window(operands_, windows_, window_count_,
-                      [=](const Window& window, BlockInts sums) {
-                        EDGE3D_UNROLL
-                        for (Ints& vector : sums.vectors) vector = products - 2 * vector;
-                        correct(window, sums);
-                        emit(window, sums);
-                      });
+      counter.for_each(windows_, window_count_, [=](const Window& window, BlockInts sums) {
+        EDGE3D_UNROLL
+        for (Ints& vector : sums.vectors) vector = products - 2 * vector;
+        correct(window, sums);
+        emit(window, sums);
+      });
     };
     if (!needs_correction()) return with_correction([](const Window&, BlockInts&) {});
     PaddingCorrection padding(problem_, slab_, block);
@@ -107,22 +70,22 @@ class SlabTask {
     return thresholds;
   }
 
-  void compute_bits(int block) const {
+  void compute_bits(const auto& counter, int block) const {
     thread_local Scratch<Word> scratch;
     const int result_words = slab_.result_rows() * slab_.pitch();
     Word* results = scratch.reserve(result_words + slab_.pitch() + round_up(slab_.w.pool, kLanes));
     const auto thresholds = load_as<BlockInts>(problem_.thresholds + block * kBlock);
     if (needs_correction()) {
-      for_each_sum(block, [=](const Window& window, const BlockInts& sums) {
+      for_each_sum(counter, block, [=](const Window& window, const BlockInts& sums) {
         results[window.result] = ~to_word([&](int c) { return thresholds.at(c) > sums.at(c); });
       });
     } else {
       const BlockInts limits = mismatch_limits(thresholds);
-      for_each_window(operands_, windows_, window_count_,
-                      [=](const Window& window, const BlockInts& mismatches) {
-                        results[window.result] =
-                            to_word([&](int c) { return limits.at(c) > mismatches.at(c); });
-                      });
+      counter.for_each(windows_, window_count_,
+                       [=](const Window& window, const BlockInts& mismatches) {
+                         results[window.result] =
+                             to_word([&](int c) { return limits.at(c) > mismatches.at(c); });
+                       });
     }
     if (repeats_) repeats_->fill(results);
     pool_and_write(block, results, results + result_words);
@@ -169,11 +132,11 @@ class SlabTask {
     }
   }
 
-  void compute_values(int block) const {
+  void compute_values(const auto& counter, int block) const {
     thread_local Scratch<float> scratch;
     float* results = scratch.reserve(size_t(slab_.result_rows()) * slab_.pitch() * kBlock);
     const float *scale = problem_.scale + block * kBlock, *bias = problem_.bias + block * kBlock;
-    for_each_sum(block, [=](const Window& window, const BlockInts& sums) {
+    for_each_sum(counter, block, [=](const Window& window, const BlockInts& sums) {
       EDGE3D_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const Floats sum = __builtin_convertvector(sums.vectors[v], Floats);
@@ -213,7 +176,7 @@ class SlabTask {
   std::optional<Repeats> repeats_;
   Window* windows_;
   int window_count_;
-  Operands operands_;
+  Word* staged_;
 };
 
 }  // namespace

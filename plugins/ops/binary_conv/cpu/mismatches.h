@@ -10,7 +10,7 @@ namespace {
 constexpr int kVectors = kBlock / kLanes;
 
 // Windows that share each load of the weights: as many as leave their tallies in registers.
-constexpr int kTile = kIsa == Isa::kAvx512 ? 6 : kIsa == Isa::kPortable ? 1 : 2;
+constexpr int kTile = kIsa == Isa::kAvx512 ? 6 : kIsa == Isa::kNeon ? 2 : 1;
 
 // One integer for each output channel of a block.
 struct BlockInts {
@@ -19,59 +19,64 @@ struct BlockInts {
   EDGE3D_INLINE Ints at(int first_channel) const { return vectors[first_channel / kLanes]; }
 };
 
-struct Operands {
-  const Word* staged;
-  const int32_t* offsets;  // Of each word part, from a window's first word.
-  const Word* weights;     // [parts, kBlock]
-  int parts;
-};
+// XOR, popcount and add, which suits any layer.
+class SingleWindows {
+ public:
+  SingleWindows(const Slab& slab, const Word* staged)
+      : staged_(staged), offsets_(list_offsets(slab)), depth_(slab.depth()) {}
 
-// Over parts [part, end), which must not overfill a tally.
-template <int Tile>
-EDGE3D_INLINE void add_mismatches(const Operands& operands, const Window* windows, int part,
-                                  int end, BlockInts (&counts)[Tile]) {
-  const Word* inputs[Tile];
-  EDGE3D_UNROLL
-  for (int i = 0; i < Tile; ++i) inputs[i] = operands.staged + windows[i].input;
-  Words tallies[Tile][kVectors] = {};
-  do {
-    const int64_t offset = operands.offsets[part];
+  // [depth, kBlock]
+  void set_weights(const Word* weights) { weights_ = weights; }
+
+  // Calls emit(window, mismatches) for each window, in order.
+  template <int Tile = kTile, class Emit>
+  __attribute__((noinline)) void for_each(const Window* windows, int count, const Emit emit) const {
+    const SingleWindows self = *this;  // Which no store can alias.
+    const auto run = [&](auto fits_one_tally) __attribute__((always_inline)) {
+      for (; count >= Tile; count -= Tile, windows += Tile) {
+        BlockInts counts[Tile] = {};
+        if (fits_one_tally) self.add_mismatches(windows, 0, self.depth_, counts);
+        for (int word = 0; !fits_one_tally && word < self.depth_; word += kWordsPerTally)
+          self.add_mismatches(windows, word, lesser(word + kWordsPerTally, self.depth_), counts);
+        EDGE3D_UNROLL
+        for (int i = 0; i < Tile; ++i) emit(windows[i], counts[i]);
+      }
+    };
+    !kTalliesFill || depth_ <= kWordsPerTally ? run(std::true_type{}) : run(std::false_type{});
+    if constexpr (Tile > 1) for_each<1>(windows, count, emit);
+  }
+
+ private:
+  // Over words [word, end), which must not overfill a tally.
+  template <int Tile>
+  EDGE3D_INLINE void add_mismatches(const Window* windows, int word, int end,
+                                    BlockInts (&counts)[Tile]) const {
+    const Word* inputs[Tile];
+    EDGE3D_UNROLL
+    for (int i = 0; i < Tile; ++i) inputs[i] = staged_ + windows[i].input;
+    Words tallies[Tile][kVectors] = {};
+    do {
+      const int64_t offset = offsets_[word];
+      EDGE3D_UNROLL
+      for (int i = 0; i < Tile; ++i) {
+        const Words input = splat(inputs[i][offset]);
+        EDGE3D_UNROLL
+        for (int v = 0; v < kVectors; ++v)
+          tallies[i][v] += tally_of(input ^ load(weights_ + word * kBlock + v * kLanes));
+      }
+    } while (++word < end);
     EDGE3D_UNROLL
     for (int i = 0; i < Tile; ++i) {
-      const Words input = splat(inputs[i][offset]);
       EDGE3D_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        tallies[i][v] += tally_of(input ^ load(operands.weights + part * kBlock + v * kLanes));
-      }
+      for (int v = 0; v < kVectors; ++v) counts[i].vectors[v] += total_of(tallies[i][v]);
     }
-  } while (++part < end);
-  EDGE3D_UNROLL
-  for (int i = 0; i < Tile; ++i) {
-    EDGE3D_UNROLL
-    for (int v = 0; v < kVectors; ++v) counts[i].vectors[v] += total_of(tallies[i][v]);
   }
-}
 
-// Calls emit(window, mismatches) for each window.
-template <int Tile = kTile, class Emit>
-__attribute__((noinline)) void for_each_window(const Operands operands, const Window* windows,
-                                               int count, const Emit emit) {
-  const auto run = [&](auto fits_one_tally) __attribute__((always_inline)) {
-    for (; count >= Tile; count -= Tile, windows += Tile) {
-      BlockInts counts[Tile] = {};
-      if (fits_one_tally) add_mismatches(operands, windows, 0, operands.parts, counts);
-      for (int part = 0; !fits_one_tally && part < operands.parts; part += kPartsPerTally) {
-        add_mismatches(operands, windows, part, lesser(part + kPartsPerTally, operands.parts),
-                       counts);
-      }
-      EDGE3D_UNROLL
-      for (int i = 0; i < Tile; ++i) emit(windows[i], counts[i]);
-    }
-  };
-  !kTalliesFill || operands.parts <= kPartsPerTally ? run(std::true_type{})
-                                                    : run(std::false_type{});
-  if constexpr (Tile > 1) for_each_window<1>(operands, windows, count, emit);
-}
+  const Word* staged_;
+  const int32_t* offsets_;
+  int depth_;
+  const Word* weights_ = nullptr;
+};
 
 }  // namespace
 }  // namespace edge3d

@@ -41,10 +41,29 @@ struct Slab {
   int plane_words() const { return h.pixels * row_words(); }
   int staged_words() const { return d.pixels * plane_words(); }
 
+  int depth() const { return d.kernel * h.kernel * w.kernel * words; }  // A window's words.
+
   // Results are [d.windows, h.windows, pitch], in rows of whole vectors.
   int pitch() const { return round_up(w.windows, kLanes); }
   int result_rows() const { return d.windows * h.windows; }
 };
+
+// Of each word of a window, from its first.
+inline const int32_t* list_offsets(const Slab& slab) {
+  thread_local Scratch<int32_t> scratch;
+  int32_t* const offsets = scratch.reserve(slab.depth());
+  int32_t* next = offsets;
+  for (int z = 0; z < slab.d.kernel; ++z) {
+    for (int y = 0; y < slab.h.kernel; ++y) {
+      for (int x = 0; x < slab.w.kernel; ++x) {
+        const int tap = z * slab.d.dilation * slab.plane_words() +
+                        y * slab.h.dilation * slab.row_words() + x * slab.w.dilation * slab.words;
+        for (int word = 0; word < slab.words; ++word) *next++ = tap + word;
+      }
+    }
+  }
+  return offsets;
+}
 
 // Padding is staged as zero bits.
 inline void stage_pixels(const BinaryConvProblem& problem, const Slab& slab, Word* staged) {

@@ -1,0 +1,189 @@
+// AVX2's inner loop for layers with many windows. It has no popcount, only a 16-entry look-up, so
+// XOR, nibble split, look-up and add take four instructions for 4 bits of 32 channels. Here the
+// input chooses the table and the weights index it, and each entry holds the counts of two
+// neighbouring windows in its nibbles. That takes 1.4.
+#pragma once
+
+#include <array>
+#include <bit>
+
+#include "core/variant.h"
+#include "ops/binary_conv/cpu/mismatches.h"
+
+#ifdef EDGE3D_AVX2
+namespace edge3d {
+namespace {
+
+constexpr int kNibbles = kWordBits / 4;
+
+// At [a + 16 b][w]: the bits of w that differ from a, plus 16 times those that differ from b.
+alignas(64) constexpr auto kPairCounts = [] {
+  std::array<uint8_t, 256 * 16> counts{};
+  for (unsigned i = 0; i < counts.size(); ++i)
+    counts[i] = std::popcount((i ^ i >> 4) & 15) + 16 * std::popcount((i ^ i >> 8) & 15);
+  return counts;
+}();
+
+class WindowPairs {
+ public:
+  // Preparing the operands must pay off, and a window's count must fit 16 bits.
+  static bool suits(const BinaryConvProblem& problem, const Slab& slab, int windows) {
+    const int64_t words = int64_t(windows) * problem.depth() * problem.blocks();
+    const bool pays = windows >= 8 && slab.w.windows >= 3 && 3 * words > slab.staged_words();
+    return problem.depth() < 2048 && use_large_variant(pays);
+  }
+
+  // Reads up to a vector past the staged words.
+  WindowPairs(const Slab& slab, const Word* staged)
+      : offsets_(list_offsets(slab)), depth_(slab.depth()), step_(slab.w.stride * slab.words) {
+    thread_local Scratch<Tables> scratch;
+    const int count = slab.staged_words();
+    Tables* tables = scratch.reserve(count + kLanes);
+    for (int i = 0; i < count; i += kLanes) {
+      const Words next = i + step_ < count ? load(staged + i + step_) : Words{};
+      choose_tables(load(staged + i), next, tables + i);
+    }
+    tables_ = tables;
+  }
+
+  // Puts each nibble of a word's 32 channels in a vector of bytes.
+  void set_weights(const Word* weights) {
+    thread_local Scratch<Words> scratch;
+    Words* nibbles = scratch.reserve(size_t(depth_) * kNibbles);
+    weights_ = nibbles;
+    for (int word = 0; word < depth_; ++word, weights += kBlock) {
+      for (int byte = 0; byte < 4; ++byte) {
+        Words bytes{};
+        for (int v = 0; v < kVectors; ++v)
+          bytes |= (load(weights + v * kLanes) >> 8 * byte & 0xff) << 8 * v;
+        *nibbles++ = low_nibbles(bytes);
+        *nibbles++ = high_nibbles(bytes);
+      }
+    }
+  }
+
+  // Calls emit(window, mismatches) for each window, in order.
+  template <class Emit>
+  __attribute__((noinline)) void for_each(const Window* windows, int count, const Emit emit) const {
+    for (const Window* end = windows + count; windows < end;) {
+      const Tables* tables[kPairs];
+      bool has_second[kPairs];
+      const Window* next = windows;
+      EDGE3D_UNROLL
+      for (int i = 0; i < kPairs; ++i) {
+        const Window* first = lesser(next, end - 1);
+        tables[i] = tables_ + first->input;
+        asm("" : "+r"(tables[i]));  // Or the sum is formed again for each word.
+        has_second[i] = first + 1 < end && first[1].input == first->input + step_;
+        next = first + 1 + has_second[i];
+      }
+      Counts counts[kPairs];
+      count_mismatches(tables, counts);
+      for (int i = 0; i < kPairs && windows < end; ++i) {
+        emit(*windows++, counts[i].of_window(0));
+        if (has_second[i]) emit(*windows++, counts[i].of_window(1));
+      }
+    }
+  }
+
+ private:
+  using Bytes = uint8_t __attribute__((vector_size(32)));
+  using Shorts = uint16_t __attribute__((vector_size(32)));
+
+  static constexpr int kPairs = 4;  // That share each load of the weights.
+  static constexpr int kWordsPerByte = 255 / kWordBits;
+
+  // For each nibble of a word and of the next window's, where their table is in kPairCounts.
+  struct Tables {
+    uint16_t starts[kNibbles];
+  };
+
+  // Sums of 16-bit lanes whose nibbles are n0 to n3, from the lowest. Nothing is masked off, so
+  // modulo 256 the four bytes hold n0 + 16 n1, n2 + 16 n3, n1 + 16 n2 and n3.
+  struct Tally {
+    Bytes plain, shifted;
+  };
+
+  // n0 to n3: the first window and the second, for a lane's low byte and then for its high one.
+  struct Counts {
+    Shorts of_nibble[4];
+
+    EDGE3D_INLINE void add(const Tally& tally, bool is_first) {
+      const Shorts plain = (Shorts)tally.plain, shifted = (Shorts)tally.shifted;
+      const Shorts sums[] = {plain, shifted, plain >> 8};
+      Shorts count;
+      EDGE3D_UNROLL
+      for (int n = 3; n >= 0; --n) {
+        count = n == 3 ? shifted >> 8 : (sums[n] - (count << 4)) & 0xff;
+        of_nibble[n] = is_first ? count : of_nibble[n] + count;
+      }
+    }
+
+    EDGE3D_INLINE BlockInts of_window(int window) const {
+      const Words low = (Words)of_nibble[window], high = (Words)of_nibble[window + 2];
+      return {{(Ints)(low & 0xffff), (Ints)(high & 0xffff), (Ints)(low >> 16), (Ints)(high >> 16)}};
+    }
+  };
+
+  static EDGE3D_INLINE void choose_tables(Words first, Words second, Tables* tables) {
+    const auto part = [&](auto nibbles) {
+      // The two unpackings below work within halves, and this order undoes that.
+      const Words both = nibbles(first) | nibbles(second) << 4;
+      return _mm256_permutevar8x32_epi32((__m256i)both, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    };
+    const __m256i low = part(low_nibbles), high = part(high_nibbles), zero{};
+    for (const __m256i bytes : {_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)}) {
+      store(tables, (Shorts)_mm256_unpacklo_epi8(bytes, zero) << 4);
+      store(tables + 2, (Shorts)_mm256_unpackhi_epi8(bytes, zero) << 4);
+      tables += 4;
+    }
+  }
+
+  EDGE3D_INLINE void count_mismatches(const Tables* const (&tables)[kPairs],
+                                      Counts (&counts)[kPairs]) const {
+    int word = 0;
+    const auto add_tally = [&](bool is_first) __attribute__((always_inline)) {
+      Tally tallies[kPairs] = {};
+      const int end = lesser(word + kWordsPerByte, depth_);
+      do {
+        // A nibble holds the sum of three counts.
+        add_nibbles<0, 3>(tables, word, tallies);
+        add_nibbles<3, 6>(tables, word, tallies);
+        add_nibbles<6, 8>(tables, word, tallies);
+      } while (++word < end);
+      EDGE3D_UNROLL
+      for (int i = 0; i < kPairs; ++i) counts[i].add(tallies[i], is_first);
+    };
+    add_tally(true);
+    while (word < depth_) add_tally(false);
+  }
+
+  template <int Begin, int End>
+  EDGE3D_INLINE void add_nibbles(const Tables* const (&tables)[kPairs], int word,
+                                 Tally (&tallies)[kPairs]) const {
+    const int64_t offset = offsets_[word];
+    EDGE3D_UNROLL
+    for (int i = 0; i < kPairs; ++i) {
+      Bytes sum{};
+      EDGE3D_UNROLL
+      for (int n = Begin; n < End; ++n) {
+        const auto table = load_as<__m128i>(&kPairCounts[tables[i][offset].starts[n]]);
+        sum += (Bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table),
+                                          (__m256i)weights_[word * kNibbles + n]);
+      }
+      tallies[i].plain += sum;
+      tallies[i].shifted += (Bytes)((Shorts)sum >> 4);
+      // Left free to reorder the sums, the compiler runs out of registers.
+      asm volatile("" : "+x"(tallies[i].plain), "+x"(tallies[i].shifted));
+    }
+  }
+
+  const int32_t* offsets_;
+  int depth_, step_;
+  const Tables* tables_;
+  const Words* weights_ = nullptr;
+};
+
+}  // namespace
+}  // namespace edge3d
+#endif
