@@ -26,8 +26,8 @@ EDGE3D_SHARED auto squared_distance(const Xyz<T>& a, const Xyz<U>& b) {
 
 // Never more than squared_distance() to a point in the box, rounding included: each step is the
 // same one, on a difference that is no larger.
-template <class T>
-EDGE3D_SHARED T squared_distance_to_box(const Xyz<T>& low, const Xyz<T>& high, const Point& p) {
+template <class T, class U>
+EDGE3D_SHARED T squared_distance_to_box(const Xyz<T>& low, const Xyz<T>& high, const Xyz<U>& p) {
   const Xyz<T> nearest{clamped(p.x - T{}, low.x, high.x), clamped(p.y - T{}, low.y, high.y),
                        clamped(p.z - T{}, low.z, high.z)};
   return squared_distance(nearest, p);

@@ -18,6 +18,7 @@ class Threads {
   // Calls body(i) for each i in [0, count). `nanoseconds` is a rough cost of one call.
   template <class Body>
   void for_each(int64_t count, double nanoseconds, const Body& body) const {
+    if (count == 0) return;
     const auto group = int64_t(clamped(kTaskNanoseconds / nanoseconds, 1.0, double(count)));
     auto run_group = [&](int64_t task) {
       for (int64_t i = task * group; i < lesser(count, (task + 1) * group); ++i) body(i);

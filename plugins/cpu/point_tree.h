@@ -24,10 +24,27 @@ class PointTree {
 
     // Of the children from `first`. NaN where there is no child.
     EDGE3D_INLINE Ints distances(int first, const Point& p) const {
+      return (Ints)squared_distance_to_box(corners(low, first), corners(high, first), p);
+    }
+
+    // The same from a box, whose nearest point to a child is its nearest to the child's corner.
+    EDGE3D_INLINE Ints distances(int first, const Box& box) const {
+      const Xyz<Floats> from = corners(low, first);
+      const Xyz<Floats> nearest{clamped(from.x, splat(box.low.x), splat(box.high.x)),
+                                clamped(from.y, splat(box.low.y), splat(box.high.y)),
+                                clamped(from.z, splat(box.low.z), splat(box.high.z))};
+      return (Ints)squared_distance_to_box(from, corners(high, first), nearest);
+    }
+
+    EDGE3D_INLINE Ints distances_to_child(int child, const Xyz<Floats>& points) const {
       const auto corner = [&](const float (&c)[3][kFanOut]) {
-        return Xyz<Floats>{load(c[0] + first), load(c[1] + first), load(c[2] + first)};
+        return Xyz<Floats>{splat(c[0][child]), splat(c[1][child]), splat(c[2][child])};
       };
-      return (Ints)squared_distance_to_box(corner(low), corner(high), p);
+      return (Ints)squared_distance_to_box(corner(low), corner(high), points);
+    }
+
+    EDGE3D_INLINE static Xyz<Floats> corners(const float (&c)[3][kFanOut], int first) {
+      return {load(c[0] + first), load(c[1] + first), load(c[2] + first)};
     }
   };
 

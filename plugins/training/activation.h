@@ -32,7 +32,8 @@ template <int... Vectors, class Visit>
 EDGE3D_INLINE void for_each_stretch(int length, const Visit& visit) {
   int at = 0;
   const auto cover = [&]<int Count>() __attribute__((always_inline)) {
-    for (; at + Count * kLanes <= length; at += Count * kLanes) visit.template operator()<Count>(at);
+    for (; at + Count * kLanes <= length; at += Count * kLanes)
+      visit.template operator()<Count>(at);
   };
   (cover.template operator()<Vectors>(), ...);
 }

@@ -23,6 +23,13 @@ def test_hard_clouds(everywhere, name):
         assert_matches(cloud[None], some_queries(cloud, 4 if k == 200 else 12)[None], k)
 
 
+@pytest.mark.parametrize("name", HARD_CLOUDS)
+def test_few_neighbours_of_many_queries(on_every_kernel, name):
+    cloud = HARD_CLOUDS[name]
+    for k in (1, 2, 3, 4):
+        assert_matches(cloud[None], some_queries(cloud, len(cloud) // 3 + 1)[None], k)
+
+
 def test_clouds_in_a_batch_equal_each_alone(everywhere):
     clouds = pad_clouds([*list(HARD_CLOUDS.values())[2:5], np.full((1, 3), np.nan)])
     assert_matches(clouds, clouds, 5)

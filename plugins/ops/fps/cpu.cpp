@@ -30,24 +30,11 @@ EDGE3D_INLINE uint64_t matches_in_group(const int32_t* gaps, int32_t gap) {
   return to_two_words([&](int i) { return load(gaps + i) == gap; });
 }
 
-// The first group with a lane of this value, without a branch that would be mispredicted.
-int first_group_with(const Ints* greatest, int groups, int32_t value) {
-  for (int start = 0;; start += 32) {
-    Word found = 0;
-    for (int g = lesser(groups - start, 32) - 1; g >= 0; --g) {
-      found = 2 * found + (to_bits(greatest[start + g] == value) != 0);
-    }
-    if (found) return start + std::countr_zero(found);
-  }
-}
-
 void sample_by_brute_force(PointColumns& cloud, int count, int samples, int32_t* order) {
   thread_local Scratch<int32_t> gap_scratch;
-  thread_local Scratch<Ints> greatest_scratch;
-  const int groups = ceil_div(count, kGroup), end = groups * kGroup;
+  const int end = round_up(count, kGroup);
   for (int i = round_up(count, kLanes); i < end; i += kLanes) cloud.fill_vector(i);
   int32_t* gaps = gap_scratch.reserve(end);
-  Ints* greatest = greatest_scratch.reserve(groups);
   start_gaps(cloud, end, gaps);
   const PointView points = cloud;
 
@@ -55,17 +42,18 @@ void sample_by_brute_force(PointColumns& cloud, int count, int samples, int32_t*
     order[sample] = points.ids[choice];
     const Point taken = points.point(choice);
     gaps[choice] = kSpentGap;
-    Ints overall = splat(kSpentGap);
-    for (int group = 0; group < groups; ++group) {
-      Ints most = shrink_gaps(points, gaps, group * kGroup, taken);
+    // Each lane's greatest gap, and the first group that has it.
+    Ints overall = splat(kSpentGap), groups{};
+    for (int group = 0; group < end; group += kGroup) {
+      Ints most = shrink_gaps(points, gaps, group, taken);
       EDGE3D_UNROLL
       for (int i = kLanes; i < kGroup; i += kLanes)
-        most = greater(most, shrink_gaps(points, gaps, group * kGroup + i, taken));
-      greatest[group] = most;
+        most = greater(most, shrink_gaps(points, gaps, group + i, taken));
+      groups = most > overall ? splat(group) : groups;
       overall = greater(overall, most);
     }
     const int32_t widest = greatest_lane(overall);
-    const int first = first_group_with(greatest, groups, widest) * kGroup;
+    const int first = least_lane(overall == widest ? groups : splat(end));
     choice = first + std::countr_zero(matches_in_group(gaps + first, widest));
   }
 }

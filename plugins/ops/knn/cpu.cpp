@@ -1,3 +1,6 @@
+#include <array>
+
+#include "ops/knn/few_nearest.h"
 #include "ops/knn/for_each_query.h"
 
 namespace edge3d {
@@ -89,15 +92,56 @@ void search_features(const KnnProblem& problem, const Threads& threads) {
   });
 }
 
+void answer(const KnnProblem& problem, const SearchedCloud& cloud, int64_t row) {
+  cloud.nearest(problem.query(row), problem.k, problem.indices + row * problem.k,
+                problem.distances + row * problem.k);
+}
+
+template <int K>
+void search_few(const KnnProblem& problem, const Threads& threads) {
+  const bool with_tree = use_large_variant(problem.count > 12 * kLanes);
+  const double nanoseconds = 20 + 15 * K;
+  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
+    thread_local SearchedCloud thread_cloud;
+    SearchedCloud& cloud = thread_cloud;
+    cloud.assign(problem.cloud(item), problem.count, with_tree);
+    const SearchedCloud& queries = sorted_queries(problem, item, cloud);
+    const int64_t first_row = item * problem.query_count;
+
+    if (cloud.tree() && queries.tree()) {
+      const auto& leaves = queries.tree()->leaves();
+      for_each(leaves.size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
+        for (int first = leaves[n].begin; first < leaves[n].end(); first += kLanes) {
+          FewNearest<K> nearest(queries.tree()->points(), first);
+          nearest.search(*cloud.tree());
+          nearest.write(problem, first_row);
+        }
+      });
+    } else if (cloud.present()) {
+      for_each(ceil_div(queries.present(), kLanes), nanoseconds * kLanes, [&](int64_t n) {
+        FewNearest<K> nearest(queries.in_order(), int(n) * kLanes);
+        nearest.scan(cloud.in_order(), 0, cloud.present());
+        nearest.write(problem, first_row);
+      });
+    }
+    if (cloud.present() && queries.present() == problem.query_count) return;
+    for (int64_t row = first_row; row < first_row + problem.query_count; ++row) {
+      if (!cloud.present() || !is_present(problem.query(row))) answer(problem, cloud, row);
+    }
+  });
+}
+
 }  // namespace
 
 template <>
 void knn_cpu<kIsa>(const KnnProblem& problem, const Threads& threads) {
   if (problem.width != 3) return search_features(problem, threads);
-  for_each_query(problem, 80 * kLanes, threads, [&](const SearchedCloud& cloud, int64_t row) {
-    cloud.nearest(problem.query(row), problem.k, problem.indices + row * problem.k,
-                  problem.distances + row * problem.k);
-  });
+  // Sparser queries would have too few leaves in common.
+  constexpr std::array kSearchFew{search_few<1>, search_few<2>, search_few<3>, search_few<4>};
+  if (problem.k <= int(kSearchFew.size()) && problem.query_count >= problem.count / 4)
+    return kSearchFew[problem.k - 1](problem, threads);
+  for_each_query(problem, 80 * kLanes, threads,
+                 [&](const SearchedCloud& cloud, int64_t row) { answer(problem, cloud, row); });
 }
 
 }  // namespace edge3d

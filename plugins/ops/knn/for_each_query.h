@@ -28,6 +28,15 @@ void for_each_cloud(const Search& problem, double query_nanoseconds, const Threa
   }
 }
 
+// The item's queries in the same form as its `cloud`, which they may be.
+inline const SearchedCloud& sorted_queries(const Search& problem, int64_t item,
+                                           const SearchedCloud& cloud) {
+  if (problem.points == problem.queries && problem.count == problem.query_count) return cloud;
+  thread_local SearchedCloud queries;
+  queries.assign(&problem.query(item * problem.query_count), problem.query_count, cloud.tree());
+  return queries;
+}
+
 // Calls answer(cloud, row) for every query of the batch, in three dimensions. Up to
 // `brute_force_points`, building a tree costs more than it saves.
 template <class Answer>
@@ -43,20 +52,16 @@ void for_each_query(const Search& problem, int brute_force_points, const Threads
   const double nanoseconds = 300 + (with_tree ? 200 : 0.15 * problem.count);
 
   for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
-    thread_local SearchedCloud thread_cloud, thread_queries;
+    thread_local SearchedCloud thread_cloud;
     SearchedCloud& cloud = thread_cloud;
     cloud.assign(problem.cloud(item), problem.count, with_tree);
     const int64_t first_row = item * problem.query_count;
-    if (!in_spatial_order) {
+    if (!in_spatial_order || !cloud.tree()) {
       return for_each(problem.query_count, nanoseconds,
                       [&](int64_t i) { answer(cloud, first_row + i); });
     }
 
-    const bool is_self_search =
-        problem.points == problem.queries && problem.count == problem.query_count;
-    if (!is_self_search)
-      thread_queries.assign(&problem.query(first_row), problem.query_count, true);
-    const SearchedCloud& queries = is_self_search ? cloud : thread_queries;
+    const SearchedCloud& queries = sorted_queries(problem, item, cloud);
     if (const PointTree* tree = queries.tree()) {
       for_each(tree->leaves().size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
         const PointTree::Leaf leaf = tree->leaves()[n];

@@ -8,9 +8,9 @@
 namespace edge3d {
 namespace {
 
-static_assert(kMaxNeighbours % kRows == 0 && kChannelStep % kPanelPair == 0);
+static_assert(kChunkEdges % kRows == 0 && kChannelStep % kPanelPair == 0);
 
-constexpr int kTableSize = kMaxNeighbours * kPitch;  // A row of channels for each edge of a chunk.
+constexpr int kTableSize = kChunkEdges * kPitch;  // A row of channels for each edge of a chunk.
 constexpr float kNoBias[kMaxEdgeWidth] = {};
 
 // Lays out weight(out, in) as `multiply_dense` reads it.
@@ -47,7 +47,7 @@ class Chunks {
   // Calls visit() for each chunk of a cloud, with the last layer's input ready.
   template <class Visit>
   void for_each(int64_t item, const Visit& visit) {
-    const int step = kMaxNeighbours / problem_.k;
+    const int step = kChunkEdges / problem_.k;
     for (int first = 0; first < problem_.centres; first += step) {
       first_row_ = item * problem_.centres + first;
       centres_ = lesser(step, problem_.centres - first);
@@ -149,7 +149,8 @@ class Chunks {
     const int32_t* winners = gradients.winners + first_row_ * out;
     for (int at = 0; at < centres_ * out; at += kLanes)
       add_to(layer + in * out + at % out, load(output + at));
-    for_each_stretch<kIsa == Isa::kAvx512 ? 8 : 4, 4, 2>(in, [=, count = centres_]<int Vectors>(int c) {
+    for_each_stretch<kIsa == Isa::kAvx512 ? 8 : 4, 4, 2>(in, [=, count =
+                                                                     centres_]<int Vectors>(int c) {
       for (int o = 0; o < out; ++o) {
         Floats sums[Vectors] = {};
         for (int centre = 0; centre < count; ++centre) {

@@ -1,6 +1,6 @@
 // An edge convolution and its gradient: the maximum over each centre's neighbours of
-// layer(activation(... layer(activation(edge)))). The edges never reach memory, and the last layer's
-// gradient visits only those that won a maximum.
+// layer(activation(... layer(activation(edge)))). The edges never reach memory, and the last
+// layer's gradient visits only those that won a maximum.
 #pragma once
 
 #include "ops/edge_conv/edge_conv.h"
@@ -8,7 +8,7 @@
 
 namespace edge3d {
 
-constexpr int kMaxNeighbours = 60;
+constexpr int kChunkEdges = 60;  // Whole centres, for the usual k of 15 and 20.
 
 struct EdgeMlpProblem : Edges {
   Activation activation;

@@ -20,7 +20,7 @@ class EdgeMlpOperator : public TrainingOperator {
 
   void check(Tensors inputs) const override {
     check_edges(inputs);
-    require(inputs[2].shape[2] <= kMaxNeighbours, "k may be at most ", kMaxNeighbours);
+    require(inputs[2].shape[2] <= kChunkEdges, "k may be at most ", kChunkEdges);
   }
 
   EdgeMlpProblem problem(Tensors inputs) const {

@@ -11,7 +11,8 @@ constexpr int kVectors = kChannelStep / kLanes;
 // The grid rows under one row of windows that are not empty.
 struct OccupiedRows {
   OccupiedRows(const GridConvProblem& problem, const Word* corner)
-      : window(low_bits(problem.kernel)), pattern_step(problem.kernel * problem.kernel * problem.channels) {
+      : window(low_bits(problem.kernel)),
+        pattern_step(problem.kernel * problem.kernel * problem.channels) {
     for (int x = 0, tap = 0; x < problem.kernel; ++x) {
       for (int y = 0; y < problem.kernel; ++y, ++tap) {
         cells[count] = corner[x * problem.side + y];

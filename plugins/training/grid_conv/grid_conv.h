@@ -1,5 +1,6 @@
-// The first convolution of a voxel network, on a 0/1 grid. The cells of a window along z are a small
-// number, so each row of a window is one look-up in a table of sums, and an empty row is none.
+// The first convolution of a voxel network, on a 0/1 grid. The cells of a window along z are a
+// small number, so each row of a window is one look-up in a table of sums, and an empty row is
+// none.
 #pragma once
 
 #include "core/isa.h"

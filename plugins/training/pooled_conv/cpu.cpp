@@ -75,7 +75,7 @@ void pass_item(const PooledConvGradientProblem problem, int64_t item, float* wei
         const int64_t start =
             problem.window_starts[safe_index(problem.winners[at], problem.windows)];
         winners[c * kPools + turn] = {safe_index(start, starts) * problem.channels,
-                                   problem.output_gradient[at]};
+                                      problem.output_gradient[at]};
       }
     }
     pass_pools(problem, winners, count, activations, gradients, weight_gradients);
