@@ -39,8 +39,7 @@ format:
 
 benchmarks: develop
 	$(BIN)/pip install --quiet --group benchmarks
-	status=0; for name in voxel_networks point_operators point_networks foreign_models; do \
-	    PYTHONPATH=tests $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=tests python benchmarks/run.py $(SUITES)
 
 endurance: develop
 	PATH="$(CURDIR)/$(BIN):$$PATH" EDGE3D_FRAMES=1000000 pytest --quiet -s tests/embedding -k endures

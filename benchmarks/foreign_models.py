@@ -1,29 +1,29 @@
-"""Other people's networks through `Engine`: one thread, batch 1. Needs tests/ on PYTHONPATH."""
+"""Other people's networks through `Engine`: one thread, batch 1. They are untrained, with
+batch-norm statistics from real shapes."""
 
 import time
 
 import numpy as np
 import onnx
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import peers
-from edge3d import Engine, ops
+from edge3d import ops
 from edge3d.clouds import pad_clouds
-from edge3d.terminal import format_bytes, format_seconds
-from edge3d_train import data, models
-from edge3d_train.recipe import ModelSettings
 from hand_rewrite import hand_rewrite
 from harness import (
-    SHARED,
-    Report,
     calibrated,
     engine_of,
     exported,
     fastest,
     in_rotation,
     medians,
+    real_clouds,
     scratch_path,
 )
+from native_programs import limits
+from report import Report
 from support import binary_models, research_models
 
 POINT_NETWORKS = {
@@ -33,7 +33,7 @@ POINT_NETWORKS = {
 }
 
 
-def measure_point_network(report: Report, name: str, batch: np.ndarray) -> Engine:
+def measure_point_network(report: Report, name: str, batch: np.ndarray) -> None:
     model, clouds = calibrated(POINT_NETWORKS[name](), batch[:4]), list(batch[:, None])
     started = time.perf_counter()
     path = exported(model, clouds[0], name)
@@ -52,11 +52,10 @@ def measure_point_network(report: Report, name: str, batch: np.ndarray) -> Engin
     times = medians({key: in_rotation(run, clouds) for key, run in runs.items()}, 1.5)
     report.compare(name, times["ours"], fastest(times, "plain"), 4)
     report.compare(name, times["ours"], fastest(times, "hand"), 2)
-    return engine
 
 
 def measure_binary_networks(report: Report) -> None:
-    grids = ops.voxelize(pad_clouds(data.load(SHARED / "data/modelnet10_voxels.npz").clouds[::150]))
+    grids = ops.voxelize(pad_clouds([x[0] for x in real_clouds("modelnet10_voxels", 32)]))
     images = np.random.default_rng(0).standard_normal((4, 3, 224, 224), np.float32)
     brevitas = scratch_path("brevitas.onnx")
     binary_models.export_brevitas(
@@ -71,39 +70,30 @@ def measure_binary_networks(report: Report) -> None:
     ]:
         inputs = list(batch[:, None])
         twin = peers.plain_export(calibrated(make(binary=False), batch), inputs[:1], "twin")
-        runs = {"ours": engine_of(path, int1=True), "float twin": peers.onnx_runtime(twin)}
-        times = medians({key: in_rotation(run, inputs) for key, run in runs.items()}, 1.5)
-        report.compare(name, times["ours"], fastest(times, "float"), 5)
+        runs = peers.float_runtimes(twin, with_bf16=True) | peers.int8_runtimes(twin, inputs[:2])
+        runs["edge3d"] = engine_of(path, int1=True)
+        times = medians({key: in_rotation(run, inputs) for key, run in runs.items()})
+        report.compare(name, times["edge3d"], fastest(times, "ONNX"), 5)
+        report.compare(name, times["edge3d"], fastest(times))
 
 
-def print_sizes_and_latencies(engines: dict[str, Engine], batch: np.ndarray) -> None:
-    rows = np.ascontiguousarray(batch.swapaxes(1, 2))
-    engines["PointNet"] = engine_of(
-        exported(calibrated(research_models.PointNet(), batch), batch[:1], "pointnet")
-    )
-    calls = {name: in_rotation(engine, list(batch[:, None])) for name, engine in engines.items()}
-    for name, binary in (("FastPointNN", False), ("FastPointNN, 1-bit", True)):
-        model = calibrated(models.Recognizer(ModelSettings("fastpointnn", binary), 40), rows)
-        engines[name] = engine_of(exported(model, rows[:1], name), int1=binary)
-        calls[name] = in_rotation(engines[name], list(rows[:, None]))
-    print("\n| Network | Weights | Latency |\n|---|--:|--:|")
-    for name, seconds in sorted(medians(calls).items(), key=lambda item: item[1]):
-        print(
-            f"| {name} | {format_bytes(engines[name].manifest.weight_bytes)} | "
-            f"{format_seconds(seconds)} |"
-        )
+def measure_pointnet(report: Report, batch: np.ndarray) -> None:
+    """It is all matrix products, for which edge3d has no kernel of its own."""
+    model, clouds = calibrated(research_models.PointNet(), batch), list(batch[:, None])
+    runs = peers.float_runtimes(peers.plain_export(model, clouds[:1], "pointnet"), with_bf16=False)
+    runs["edge3d"] = engine_of(exported(model, clouds[0], "pointnet"))
+    times = medians({name: in_rotation(run, clouds) for name, run in runs.items()})
+    with FlopCounterMode(display=False) as counter:
+        model(torch.from_numpy(clouds[0]))
+    floor = counter.get_total_flops() / 2 / limits().multiply_adds
+    report.compare("PointNet", times["edge3d"], fastest(times), floor=floor, peer_floor=floor)
 
 
-def main() -> None:
+def measure(report: Report) -> None:
     torch.manual_seed(0)
-    clouds = np.stack(data.load(SHARED / "data/modelnet10_points.npz").clouds[::400])
+    clouds = np.concatenate(real_clouds("modelnet10_points", 12))
     batch = np.ascontiguousarray(clouds.swapaxes(1, 2))
-    report = Report()
     measure_binary_networks(report)
-    engines = {name: measure_point_network(report, name, batch) for name in POINT_NETWORKS}
-    print_sizes_and_latencies(engines, batch)
-    report.exit()
-
-
-if __name__ == "__main__":
-    main()
+    measure_pointnet(report, batch)
+    for name in POINT_NETWORKS:
+        measure_point_network(report, name, batch)

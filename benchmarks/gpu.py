@@ -11,12 +11,14 @@ import numpy as np
 import torch
 
 from edge3d import Engine, backends, ops
+from edge3d.profiling.hardware import Hardware
 from edge3d.sample_inputs import random_object
 from edge3d.terminal import format_bytes
 from edge3d_train import models
 from edge3d_train.recipe import ModelSettings
-from harness import Report, calibrated, engine_of, exported
+from harness import calibrated, engine_of, exported, plan_of
 from plain_fastpointnn import PlainFastPointNN
+from report import HEADER, Report
 
 _REPEATS = 20
 
@@ -98,11 +100,11 @@ def measure_voxel_network(report: Report, network: str, backend: str) -> None:
         case = f"{network}, batch {batch}"
         report.compare(case, engine_seconds(engine, x), peer, target)
 
-        engine_of(path, int1=True, backend="torch")
+        plan = plan_of(path, int1=True, backend="torch")
         on_device = torch.from_numpy(x).cuda()
-        ours = peak_bytes(lambda: lambda: Engine(path.with_suffix(".plan"))(on_device))  # noqa: B023
+        ours = peak_bytes(lambda: lambda: Engine(plan)(on_device))  # noqa: B023
         theirs = peak_bytes(lambda: lambda: cudnn_twin(twin)(half))  # noqa: B023
-        report.compare(f"{case}, memory", ours, ("cuDNN fp16", theirs), 10, format_bytes)
+        report.compare(f"{case}, memory", ours, ("cuDNN fp16", theirs), 10, show=format_bytes)
 
 
 def measure_point_work(report: Report, backend: str) -> None:
@@ -134,11 +136,12 @@ def main() -> None:
         raise SystemExit("This needs a GPU and a CUDA build of torch. See `edge3d doctor`.")
     torch.backends.cudnn.benchmark = True
     torch.set_grad_enabled(False)
-    report = Report(f"{torch.cuda.get_device_name()}, {backend} back end")
+    print(f"{Hardware.here(torch.cuda.get_device_name())}, {backend} back end\n\n{HEADER}")
+    report = Report()
     for network in ("voxnet", "lightnet", "voxnetplus"):
         measure_voxel_network(report, network, backend)
     measure_point_work(report, backend)
-    report.exit()
+    raise SystemExit(report.conclude())
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""What the benchmarks share: fair timing, targets, and a report in Markdown."""
+"""What the benchmarks share: fair timing, and engines and inputs to time."""
 
 import itertools
 import os
 import statistics
 import tempfile
+import timeit
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,13 @@ import torch
 
 import edge3d
 import edge3d_export
-from edge3d.profiling.hardware import Hardware
 from edge3d.profiling.timing import time_interleaved
-from edge3d.terminal import format_seconds
+from edge3d_train import data
 
 SHARED = Path(os.environ.get("EDGE3D_SHARED", Path(__file__).parents[2] / "shared"))
 _FOLDER = tempfile.TemporaryDirectory()
+
+_SLOW_SECONDS = 0.05
 
 Call = Callable[[], object]
 
@@ -34,14 +35,32 @@ def in_rotation(function: Callable[[Any], object], inputs: Sequence[Any]) -> Cal
     return lambda: function(next(items))
 
 
-def medians(calls: Mapping[str, Call], seconds_each: float = 0.7) -> dict[str, float]:
-    times = time_interleaved(calls, seconds_each * len(calls))
-    return {name: statistics.median(samples) for name, samples in times.items()}
+def medians(calls: Mapping[str, Call], seconds_each: float = 0.25) -> dict[str, float]:
+    """Slow calls take three turns of one call each, with no warming up."""
+    first = {name: timeit.timeit(call, number=1) for name, call in calls.items()}
+    if min(first.values()) < _SLOW_SECONDS:
+        slow = {name: [x] for name, x in first.items() if x > 10 * _SLOW_SECONDS}
+        quick = {name: call for name, call in calls.items() if name not in slow}
+        times = time_interleaved(quick, seconds_each * len(quick))
+    else:
+        times, slow = {}, {name: [x] for name, x in first.items()}
+    for name in [*slow] * 2:
+        slow[name].append(timeit.timeit(calls[name], number=1))
+    return {name: statistics.median((times | slow)[name]) for name in calls}
 
 
 def fastest(times: Mapping[str, float], *prefixes: str) -> tuple[str, float]:
-    name = min((name for name in times if name.startswith(prefixes)), key=times.__getitem__)
+    """Among those whose names start so, or else among all but edge3d's."""
+    names = (x for x in times if (x.startswith(prefixes) if prefixes else "edge3d" not in x))
+    name = min(names, key=times.__getitem__)
     return name, times[name]
+
+
+def real_clouds(pack: str, count: int) -> list[np.ndarray]:
+    """Each [1, N, 3]."""
+    clouds = data.load(SHARED / f"data/{pack}.npz").clouds
+    rows = np.random.default_rng(0).permutation(len(clouds))[:count]
+    return [np.ascontiguousarray(clouds[row][None]) for row in rows]
 
 
 def calibrated(model: torch.nn.Module, x: np.ndarray) -> torch.nn.Module:
@@ -56,50 +75,11 @@ def exported(model: torch.nn.Module, x: np.ndarray, name: str) -> Path:
     return path
 
 
-def engine_of(model: Path, threads: int = 1, **options: Any) -> edge3d.Engine:
-    plan = model.with_suffix(".plan")
+def plan_of(model: Path | str, **options: Any) -> Path:
+    plan = scratch_path(f"{Path(model).stem}.plan")
     edge3d.build(model, plan, **{"backend": "onnxruntime"} | options)
-    return edge3d.Engine(plan, threads)
+    return plan
 
 
-@dataclass
-class Report:
-    gpu: str | None = None
-    missed: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        torch.set_num_threads(1)
-        print(f"{Hardware.here(self.gpu)}\n")
-        print("| Case | edge3d | Peer | Peer's | Ratio | Target |\n|---|--:|---|--:|--:|---|")
-
-    def compare(
-        self,
-        case: str,
-        ours: float,
-        peer: tuple[str, float],
-        target: float | None = None,
-        show: Callable[[float], str] = format_seconds,
-    ) -> None:
-        """`target` is the least ratio of the peer's figure to ours."""
-        ratio = peer[1] / ours
-        verdict = "" if target is None else self._verdict(case, f"{target:g}x", ratio >= target)
-        print(
-            f"| {case} | {show(ours)} | {peer[0]} | {show(peer[1])} | {ratio:.1f}x | {verdict} |",
-            flush=True,
-        )
-
-    def limit(
-        self, case: str, value: float, most: float, show: Callable[[float], str] = format_seconds
-    ) -> None:
-        print(
-            f"| {case} | {show(value)} | | | | "
-            f"{self._verdict(case, f'at most {show(most)}', value <= most)} |",
-            flush=True,
-        )
-
-    def _verdict(self, case: str, target: str, is_met: bool) -> str:
-        self.missed += [] if is_met else [case]
-        return f"{target}: {'met' if is_met else '**missed**'}"
-
-    def exit(self) -> None:
-        raise SystemExit(f"Missed: {'; '.join(self.missed)}" if self.missed else 0)
+def engine_of(model: Path | str, **options: Any) -> edge3d.Engine:
+    return edge3d.Engine(plan_of(model, **options))

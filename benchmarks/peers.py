@@ -1,6 +1,7 @@
-"""Float runtimes that a user could pick instead, each on one thread and at its best."""
+"""Float runtimes that a user could pick instead, each at its best."""
 
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -19,6 +20,8 @@ import openvino  # noqa: E402
 
 Runtime = Callable[..., object]
 
+_THREADS = len(os.sched_getaffinity(0))
+
 
 def plain_export(model: torch.nn.Module, inputs: Sequence[np.ndarray], name: str) -> Path:
     """With fixed shapes, which is when these runtimes are fastest, and by torch's older exporter,
@@ -32,14 +35,14 @@ def plain_export(model: torch.nn.Module, inputs: Sequence[np.ndarray], name: str
 
 
 def onnx_runtime(path: Path) -> Runtime:
-    session = stock_session(path.read_bytes(), threads=1)
+    session = stock_session(path.read_bytes(), _THREADS)
     names = [port.name for port in session.get_inputs()]
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
 def open_vino(path: Path, precision: str = "f32") -> Runtime:
     settings = {
-        "INFERENCE_NUM_THREADS": 1,
+        "INFERENCE_NUM_THREADS": _THREADS,
         "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
     }

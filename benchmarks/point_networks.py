@@ -1,35 +1,30 @@
-"""FastPointNN through `Engine` against its plain export and the best mix of other tools.
-
-One thread, batch 1, ModelNet clouds of 1024 points.
-"""
+"""The shipped FastPointNN classifiers against the plain export, and against fpsample with the rest
+of the network in the best runtime. One thread, ModelNet clouds of 1024 points."""
 
 import fpsample
 import numpy as np
 
 import peers
-from edge3d import ops
-from edge3d_train import data, models
-from edge3d_train.recipe import ModelSettings
-from harness import SHARED, Report, calibrated, engine_of, exported, fastest, in_rotation, medians
+from edge3d import Engine, ops
+from edge3d.terminal import format_bytes
+from edge3d_train.checkpoint import Checkpoint
+from harness import fastest, in_rotation, medians, plan_of, real_clouds
+from native_programs import cpp_seconds
 from plain_fastpointnn import PlainFastPointNN
+from report import Report
+
+FLOAT, BINARY = "fastpointnn-modelnet40", "fastpointnn-binary-modelnet40"
 
 
-def main() -> None:
-    batch = ops.normalize(np.stack(data.load(SHARED / "data/modelnet10_points.npz").clouds[::300]))
-    clouds = list(batch[:, None])
-    report = Report()
-    real, binary = (
-        calibrated(models.Recognizer(ModelSettings("fastpointnn", b), 40), batch)
-        for b in (False, True)
-    )
-    engines = {
-        "float": engine_of(exported(real, batch[:2], "float")),
-        "1-bit": engine_of(exported(binary, batch[:2], "binary"), int1=True),
-    }
+def measure(report: Report) -> None:
+    clouds = [ops.normalize(x) for x in real_clouds("modelnet10_points", 16)]
+    real = Checkpoint.load(FLOAT).model()
+    plans = {name: plan_of(name, int1=name == BINARY) for name in (FLOAT, BINARY)}
+    engines = {name: Engine(plan) for name, plan in plans.items()}
     plain = peers.onnx_runtime(
         peers.plain_export(PlainFastPointNN(real.network), clouds[:1], "whole")
     )
-    expected = engines["float"](clouds[0])
+    expected = engines[FLOAT](clouds[0])
     np.testing.assert_allclose(plain(clouds[0]), expected, atol=0.05 * np.abs(expected).max())
 
     def sample(cloud: np.ndarray) -> np.ndarray:
@@ -47,13 +42,9 @@ def main() -> None:
             )
     times = medians(calls)
 
-    for name, plain_target, mix_target in (("float", 5, 2), ("1-bit", 25, None)):
-        case = f"FastPointNN, {name}"
-        report.compare(case, times[name], fastest(times, "plain"), plain_target)
-        report.compare(case, times[name], fastest(times, "paper"), mix_target)
-        report.compare(case, times[name], fastest(times, "per-point"))
-    report.exit()
-
-
-if __name__ == "__main__":
-    main()
+    for name, plain_target in ((FLOAT, 5), (BINARY, 25)):
+        report.compare(name, times[name], fastest(times, "plain"), plain_target)
+        report.compare(name, times[name], fastest(times, "paper", "per-point"))
+        if seconds := cpp_seconds(plans[name], clouds):
+            report.compare(f"{name}, from C++", seconds, fastest(times, "paper", "per-point"))
+    report.limit(f"{BINARY}, file", plans[BINARY].stat().st_size, 400e3, format_bytes)

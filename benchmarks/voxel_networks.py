@@ -1,66 +1,90 @@
-"""Binary voxel networks through `Engine` against their float twins: one thread, batch 1.
-
-The twins get ready-made grids. The engines get the grids' cell centres, and voxelise them inside
-the timed call.
-"""
+"""The shipped voxel networks against their float twins, on one thread. The twins get ready-made
+grids. The engines get the grids' cell centres, or Sydney's points, and voxelise them inside the
+timed call."""
 
 import numpy as np
+import torch
 
 import peers
-from edge3d import native, ops
+from edge3d import Engine, native, ops, pretrained
 from edge3d.clouds import pad_clouds
 from edge3d.terminal import format_bytes
-from edge3d_train import data, models
-from edge3d_train.recipe import ModelSettings
-from harness import SHARED, Report, calibrated, engine_of, exported, fastest, in_rotation, medians
+from edge3d_train import models
+from edge3d_train.checkpoint import Checkpoint
+from harness import (
+    calibrated,
+    engine_of,
+    exported,
+    fastest,
+    in_rotation,
+    medians,
+    plan_of,
+    real_clouds,
+)
+from native_programs import cpp_seconds
+from report import Report
 
-# Against ONNX Runtime fp32, and against the fastest float peer.
-TARGETS = {"avx512": (30, 12), "avx2": (6, None)}
-
-
-def measure(report: Report, network: str, clouds: list[np.ndarray]) -> None:
-    grids = [ops.voxelize(cloud) for cloud in clouds]
-    batch = pad_clouds([cloud[0] for cloud in clouds])
-    binary = calibrated(models.Recognizer(ModelSettings(network, binary=True), 10), batch)
-    engine = engine_of(exported(binary, batch[:2], network), int1=True)
-    grid_engine = engine_of(exported(binary.network, grids[0], f"{network}-grid"), int1=True)
-    noise = list((np.random.default_rng(0).random((16, *grids[0].shape)) < 0.5).astype(np.float32))
-
-    twin = calibrated(models.create(network, 10), np.concatenate(grids))
-    path = peers.plain_export(twin, grids[:1], network)
-    runtimes = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, grids[:8])
-
-    for isa in [isa for isa in native.supported_isas() if isa != "portable"]:
-        calls = {name: in_rotation(run, grids) for name, run in runtimes.items()}
-        calls |= {"points": in_rotation(engine, clouds), "noise": in_rotation(grid_engine, noise)}
-        with native.forced_isa(isa):
-            times = medians(calls)
-        case, (ort_target, best_target) = f"{network}, {isa}", TARGETS.get(isa, (None, None))
-        report.compare(case, times["points"], fastest(times, "ONNX"), ort_target)
-        report.compare(case, times["points"], fastest(times, "ONNX", "OpenVINO"), best_target)
-        report.compare(case, times["points"], fastest(times, "int8"))
-        report.compare(f"{case}, dense random grids", times["noise"], fastest(times, "ONNX"))
-
-    float_bytes = 4 * sum(p.numel() for p in twin.parameters() if p.ndim > 1)
-    report.compare(
-        f"{network}, weights",
-        engine.manifest.weight_bytes,
-        ("float32", float_bytes),
-        27,
-        format_bytes,
-    )
+PACKS = {"modelnet10": "modelnet10_voxels", "modelnet40": "modelnet40_voxels", "sydney": "sydney"}
 
 
-def main() -> None:
-    test = data.load(SHARED / "data/modelnet10_voxels.npz").test_part()
-    clouds = [
-        test.clouds[row][None] for row in np.random.default_rng(0).permutation(len(test))[:128]
-    ]
-    report = Report()
-    for network in ("voxnet", "lightnet", "voxnetplus"):
-        measure(report, network, clouds)
-    report.exit()
+class Contest:
+    def __init__(self, name: str) -> None:
+        self.name, self.model = name, Checkpoint.load(name).model()
+        self.plan = plan_of(name, int1=True)
+        self.engine = Engine(self.plan)
+        self.clouds = real_clouds(PACKS[name.rpartition("-")[2]], 256)
+        self.grids = [ops.voxelize(x, cell=self.model.settings.cell) for x in self.clouds]
+        twin = models.create(self.model.settings.network, len(self.engine.labels))
+        self.twin = calibrated(twin, np.concatenate(self.grids[:32]))
+        self.peers = self.peers_on(self.grids)
+
+    def peers_on(self, grids: list[np.ndarray]) -> dict:
+        path = peers.plain_export(self.twin, grids[:1], self.name)
+        runtimes = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, grids[:4])
+        return {name: in_rotation(run, grids) for name, run in runtimes.items()}
+
+    def measure_headline(self, report: Report) -> None:
+        times = medians(self.peers | {"edge3d": in_rotation(self.engine, self.clouds)})
+        for prefixes, target in ((["ONNX"], 50), (["ONNX", "OpenVINO"], 20), (["int8"], 8)):
+            report.compare(self.name, times["edge3d"], fastest(times, *prefixes), target)
+
+    def measure_other_uses(self, report: Report) -> None:
+        noise = np.random.default_rng(0).random((16, *self.grids[0].shape)) < 0.5
+        grid_engine = engine_of(exported(self.model.network, self.grids[0], "grid"), int1=True)
+        uses = {
+            "from torch": in_rotation(self.engine, [*map(torch.from_numpy, self.clouds)]),
+            "from float64": in_rotation(self.engine, [x.astype(float) for x in self.clouds]),
+            "dense random grids": in_rotation(grid_engine, list(noise.astype(np.float32))),
+        }
+        times = medians(self.peers | {f"edge3d {use}": call for use, call in uses.items()})
+        for use in uses:
+            report.compare(f"{self.name}, {use}", times[f"edge3d {use}"], fastest(times))
+        if seconds := cpp_seconds(self.plan, self.clouds):
+            report.compare(f"{self.name}, from C++", seconds, fastest(times))
+        for isa in native.supported_isas()[:-1]:
+            with native.forced_isa(isa):
+                ours = medians({isa: in_rotation(self.engine, self.clouds)})[isa]
+            # The peers still have the best instruction set.
+            report.compare(f"{self.name}, {isa}", ours, fastest(times, "ONNX"))
+
+        float_bytes = 4 * sum(p.numel() for p in self.twin.parameters() if p.ndim > 1)
+        weights = self.engine.manifest.weight_bytes
+        case = f"{self.name}, weights"
+        report.compare(case, weights, ("float32", float_bytes), 27, show=format_bytes)
+
+    def measure_batch(self, report: Report, size: int) -> None:
+        batch = pad_clouds([x[0] for x in self.clouds[:size]])
+        calls = self.peers_on([np.concatenate(self.grids[:size])])
+        times = medians(calls | {"edge3d": lambda: self.engine(batch)})
+        report.compare(f"{self.name}, batch {size}", times["edge3d"], fastest(times))
 
 
-if __name__ == "__main__":
-    main()
+def measure(report: Report) -> None:
+    for name in [x for x in pretrained.names() if not x.startswith("fastpointnn")]:
+        contest = Contest(name)
+        contest.measure_headline(report)
+        if name.endswith("modelnet10"):
+            contest.measure_other_uses(report)
+        if name == "voxnet-binary-modelnet10":
+            contest.measure_batch(report, 7)
+            contest.measure_batch(report, 256)

@@ -31,11 +31,7 @@ def programs():
     subprocess.run(
         ["cmake", "--install", library, "--prefix", prefix], check=True, capture_output=True
     )
-    # The SDK may have been built for a newer C++ library than the system's, and bring its own.
-    options = [
-        f"-DCMAKE_PREFIX_PATH={prefix}",
-        f"-DCMAKE_EXE_LINKER_FLAGS=-L{sdk}/lib -Wl,-rpath,{sdk}/lib",
-    ]
+    options = [f"-DCMAKE_PREFIX_PATH={prefix}", native_builds.linking_to(sdk)]
     return native_builds.build(
         "embedding", *options, "-DCMAKE_BUILD_TYPE=Release", source=Path(__file__).parent
     )

@@ -28,6 +28,11 @@ def onnxruntime_sdk():
     return sdk
 
 
+def linking_to(sdk):
+    """The SDK may have been built for a newer C++ library than the system's, and bring its own."""
+    return f"-DCMAKE_EXE_LINKER_FLAGS=-L{sdk}/lib -Wl,-rpath,{sdk}/lib"
+
+
 def build(name, *options, source=ROOT / "tests/native"):
     folder = ROOT / "build" / name
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,18 @@
+# The benchmarks' own programs. native_programs.py builds them.
+cmake_minimum_required(VERSION 3.25)
+project(edge3d_benchmarks LANGUAGES CXX)
+
+include(../plugins/cmake/kernels.cmake)
+foreach(isa ${EDGE3D_ISAS})
+  string(TOUPPER ${isa} upper)
+  add_executable(limits_${isa} limits.cpp)
+  target_link_libraries(limits_${isa} PRIVATE edge3d_options)
+  target_compile_definitions(limits_${isa} PRIVATE EDGE3D_${upper})
+  target_compile_options(limits_${isa} PRIVATE ${EDGE3D_FLAGS_${isa}})
+endforeach()
+
+if(ONNXRUNTIME_ROOT)
+  add_subdirectory(../plugins/runtime runtime)
+  add_executable(time_engine time_engine.cpp)
+  target_link_libraries(time_engine PRIVATE edge3d)
+endif()
