@@ -26,7 +26,7 @@ EDGE3D_INLINE Vector& hidden(Vector& vector) {
 template <class Vector, int Chains = kChains, class Step>
 double rate_of(Step step) {
   double best = 0;
-  for (int attempt = 0; attempt < 100; ++attempt) {
+  for (int attempt = 0; attempt < 40; ++attempt) {
     Vector chains[Chains] = {};
     Xyz<Floats> a{}, b{};
     const auto start = std::chrono::steady_clock::now();
@@ -40,17 +40,27 @@ double rate_of(Step step) {
   return best;
 }
 
+double bit_products() {
+#ifdef EDGE3D_AVX2  // At its best, with the operands already split into nibbles.
+  return kWordBits / 2 * rate_of<Words>([](Words tally, auto& a, auto& b) {
+           const Words differing = (Words)hidden(a.x) ^ (Words)hidden(b.x);
+           return tally + (Words)_mm256_shuffle_epi8((__m256i)hidden(a.y), (__m256i)differing);
+         });
+#else
+  return kWordBits * rate_of<Words>([](Words tally, auto& a, auto& b) {
+           return tally + tally_of((Words)hidden(a.x) ^ (Words)hidden(b.x));
+         });
+#endif
+}
+
 void print_limits() {
-  const double words = rate_of<Words>([](Words tally, auto& a, auto& b) {
-    return tally + tally_of((Words)hidden(a.x) ^ (Words)hidden(b.x));
-  });
   const double multiply_adds = rate_of<Floats>(
       [](Floats sum, auto& a, auto& b) { return multiply_add(hidden(a.x), hidden(b.x), sum); });
   const double distances = rate_of<Ints, 6>([](Ints least, auto& a, auto& b) {
     hidden(a.x), hidden(a.y), hidden(a.z), hidden(b.x), hidden(b.y), hidden(b.z);
     return lesser(least, (Ints)squared_distance(a, b));
   });
-  std::printf(R"({"bit_products": %g, "multiply_adds": %g, "distances": %g})", words * kWordBits,
+  std::printf(R"({"bit_products": %g, "multiply_adds": %g, "distances": %g})", bit_products(),
               multiply_adds, distances);
 }
 

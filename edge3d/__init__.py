@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edge3d.io import read_points
     from edge3d.native import library_path
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_points"]
 
 # Loaded on first use: a robot that only runs engines should not wait for ONNX or need torch.

@@ -45,7 +45,8 @@ class Torch(OnnxPlanBackend):
         return super().build(model, manifest, shapes)
 
     def load(self, plan: bytes, manifest: Manifest, threads: int) -> Runner:
-        from edge3d.backends.torch_runner import TorchCudaRunner, TorchRunner
+        from edge3d.backends.torch_cuda_runner import TorchCudaRunner
+        from edge3d.backends.torch_runner import TorchRunner
 
         return (TorchRunner if self.obstacle_to_auto() else TorchCudaRunner)(plan, manifest)
 

@@ -16,6 +16,7 @@ from edge3d_train import data, loop, losses
 from edge3d_train.checkpoint import Checkpoint
 from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
+from edge3d_train.optimizer import learning_rate
 from edge3d_train.recipe import ModelSettings, load_recipe, shipped_recipes
 from support import graphs, networks
 from support.datasets import write_class_folders
@@ -107,11 +108,9 @@ def test_the_papers_losses():
 
 def test_the_papers_schedules():
     halving = load_recipe("fastpointnn-modelnet40-paper")
-    assert [loop.learning_rate(halving, x) for x in (0, 19.9, 20, 500)] == [1e-3, 1e-3, 5e-4, 1e-5]
+    assert [learning_rate(halving, x) for x in (0, 19.9, 20, 500)] == [1e-3, 1e-3, 5e-4, 1e-5]
     paper = load_recipe("voxnet-binary-modelnet10-paper")
-    np.testing.assert_allclose(
-        [loop.learning_rate(paper, x) for x in (0, paper.epochs)], [1e-3, 1e-7]
-    )
+    np.testing.assert_allclose([learning_rate(paper, x) for x in (0, paper.epochs)], [1e-3, 1e-7])
 
 
 @pytest.mark.parametrize("name", shipped_recipes())

@@ -22,14 +22,14 @@ from edge3d_train.hardware import keep_freed_memory, mixed_precision
 from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
+from edge3d_train.optimizer import learning_rate, optimizer_for
 from edge3d_train.processes import Processes, joined
-from edge3d_train.recipe import OptimizerSettings, Recipe
+from edge3d_train.recipe import Recipe
 from edge3d_train.run_log import log_epoch
 from edge3d_train.tasks import task_for
 
 _STATISTICS_BATCHES = 32
 _CANDIDATES = 3
-_WARM_UP = 0.02  # Of a cosine schedule.
 
 
 def train(
@@ -50,16 +50,6 @@ def train(
         return _Run(
             recipe, dataset.training_part(fold), run_folder, teacher, start, processes
         ).finish()
-
-
-def learning_rate(recipe: Recipe, epochs_done: float) -> float:
-    settings, progress = recipe.optimizer, epochs_done / recipe.epochs
-    if settings.schedule == "halving":
-        return max(settings.rate / 2 ** (epochs_done // settings.halve_every), settings.final_rate)
-    if settings.schedule == "exponential":
-        return settings.rate * (settings.final_rate / settings.rate) ** progress
-    left = min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
-    return settings.final_rate + (settings.rate - settings.final_rate) * left
 
 
 class _Run:
@@ -92,7 +82,7 @@ class _Run:
             else Recognizer(recipe.model, len(self.labels))
         )
         self.teacher = self._placed(teacher.model()) if teacher else None
-        self.optimizer = _optimizer(recipe.optimizer, self.model)
+        self.optimizer = optimizer_for(recipe.optimizer, self.model)
         self.epoch = 0
         self.best_score: float | None = None
         if (folder / LAST).exists():
@@ -231,19 +221,6 @@ class _Run:
             self.inputs,
             self.optimizer.state_dict() if name == LAST else None,
         ).save(self.folder / name)
-
-
-def _optimizer(settings: OptimizerSettings, model: torch.nn.Module) -> torch.optim.Optimizer:
-    groups = [
-        {
-            "params": [p for p in model.parameters() if (p.ndim > 1) == is_weight],
-            "weight_decay": settings.weight_decay if is_weight else 0.0,
-        }
-        for is_weight in (True, False)
-    ]
-    if settings.method == "nesterov":
-        return torch.optim.SGD(groups, settings.rate, momentum=0.9, nesterov=True)
-    return torch.optim.AdamW(groups, settings.rate, fused=True)
 
 
 def _fingerprint(dataset: Dataset) -> str:
