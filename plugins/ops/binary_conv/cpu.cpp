@@ -10,7 +10,7 @@ namespace {
 // Of one word against one block of weights, on a fast processor.
 constexpr double kNanosecondsPerWord = 0.5;
 // Keeps a slab's input and results in the second-level cache.
-constexpr double kMaxSlabWindows = 8192;
+constexpr double kMaxSlabWindows = 8192, kMaxFloatSlabWindows = 1024;
 
 class SlabTask {
  public:
@@ -189,7 +189,8 @@ void binary_conv_cpu<kIsa>(const BinaryConvProblem& problem, const Threads& thre
   const double windows = double(problem.outputs()) * problem.pool_volume();
   const double nanoseconds =
       windows * (problem.depth() + 4) * problem.blocks() * kNanosecondsPerWord;
-  const double wanted = greater(nanoseconds / Threads::kTaskNanoseconds, windows / kMaxSlabWindows);
+  const double most_windows = problem.bits ? kMaxSlabWindows : kMaxFloatSlabWindows;
+  const double wanted = greater(nanoseconds / Threads::kTaskNanoseconds, windows / most_windows);
   const int thickness = ceil_div(length, int(clamped(wanted, 1.0, double(length))));
   const int slabs = ceil_div(length, thickness);
 
