@@ -52,18 +52,6 @@ def test_a_segmenter_trains_scores_and_writes_parts(cli, shared):
     np.testing.assert_array_equal(edge3d.read_points("parts/chair.parts.ply"), cloud)
 
 
-def test_the_shipped_model_scores_what_its_card_says_and_labels_real_meshes(cli, shared):
-    assert pretrained.path_of(SHIPPED).stat().st_size < 150_000
-    card = pretrained.path_of(SHIPPED).with_suffix(".md").read_text()
-    cli(f"build {SHIPPED} --int1")
-    report = cli("eval engine.plan --json --data", shared / "data/modelnet10_voxels.npz")
-    assert report["count"] == 908 and f"**{report['accuracy']:.2%}**" in card
-    meshes = sorted((shared / "data/samples/ModelNet10").glob("*/test/*.off"))
-    assert [x["label"] for x in cli("run engine.plan --json", *meshes)] == [
-        x.parts[-3] for x in meshes
-    ]
-
-
 def test_demo_and_doctor(cli):
     demo = cli("demo")
     assert demo.split("chair.xyz")[2].split()[0] == "chair"

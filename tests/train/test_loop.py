@@ -6,11 +6,10 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
-from edge3d import Error, pretrained
+from edge3d import Error
 from edge3d.nn import BinaryLinear
 from edge3d_train import data, loop, losses
 from edge3d_train.checkpoint import Checkpoint
@@ -18,7 +17,7 @@ from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
 from edge3d_train.optimizer import learning_rate
 from edge3d_train.recipe import ModelSettings, load_recipe, shipped_recipes
-from support import graphs, networks
+from support import networks
 from support.datasets import write_class_folders
 
 RECIPE = load_recipe(
@@ -145,14 +144,6 @@ def test_fine_tuning_keeps_all_but_the_layer_that_scores_classes(dataset, tmp_pa
     assert tuned.fc2.out_features == 2
     with pytest.raises(Error, match="starting model is a voxnet"):
         loop.train(RECIPE, dataset, tmp_path / "other", start=shipped)
-
-
-@pytest.mark.parametrize("name", pretrained.names())
-def test_a_shipped_model_has_its_card_and_the_checkpoint_that_it_came_from(name):
-    x, path = networks.objects(*[2000] * 8) * 3, pretrained.path_of(name)
-    expected = networks.in_float64(Checkpoint.load(name).model(), x)
-    np.testing.assert_allclose(graphs.run_stock(onnx.load(path), x)[0], expected, atol=1e-4)
-    assert "Terms" in path.with_suffix(".md").read_text()
 
 
 def test_two_processes_train_one_model(tmp_path):

@@ -17,6 +17,7 @@ from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
 FORMAT_VERSION = 2  # Version 1 lacks some recipe settings, which take their defaults.
 BEST, LAST = "best.pt", "last.pt"
+LARGE_TENSOR = 2**15
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,17 @@ class Checkpoint:
             return cls(**contents | {"recipe": recipe_from(contents["recipe"])})
 
     def compact(self) -> "Checkpoint":
-        """For shipping: no optimiser, and each binary layer's weights as signs and magnitudes."""
+        """For shipping: no optimiser, each binary layer's weights as signs and magnitudes, and
+        large real weights in float16."""
         weights = dict(self.weights)
         for name, layer in self.model().named_modules():
             if isinstance(layer, BinaryLayer):
                 signs = to_file_bits((weights.pop(f"{name}.weight") >= 0).numpy())
                 weights[f"{name}.signs"] = torch.from_numpy(signs)
                 weights[f"{name}.alpha"] = layer.alpha().detach().clone()
+        for name, x in weights.items():
+            if x.is_floating_point() and x.numel() >= LARGE_TENSOR:
+                weights[name] = x.half()
         return dataclasses.replace(self, weights=weights, optimizer=None)
 
     def model_for(self, settings: ModelSettings, labels: list[str]) -> Recognizer:
