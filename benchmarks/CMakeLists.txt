@@ -13,6 +13,7 @@ endforeach()
 
 if(ONNXRUNTIME_ROOT)
   add_subdirectory(../plugins/runtime runtime)
+  set_target_properties(edge3d PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
   add_executable(time_engine time_engine.cpp)
   target_link_libraries(time_engine PRIVATE edge3d)
 endif()

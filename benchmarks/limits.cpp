@@ -47,7 +47,10 @@ double bit_products() {
            return tally + (Words)_mm256_shuffle_epi8((__m256i)hidden(a.y), (__m256i)differing);
          });
 #else
-  return kWordBits * rate_of<Words>([](Words tally, auto& a, auto& b) {
+  // The portable count needs registers for its masks.
+  constexpr int kTallies = kIsa == Isa::kPortable ? 4 : kChains;
+  return kWordBits *
+         rate_of<Words, kTallies>([](Words tally, auto& a, auto& b) __attribute__((always_inline)) {
            return tally + tally_of((Words)hidden(a.x) ^ (Words)hidden(b.x));
          });
 #endif
