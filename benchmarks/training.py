@@ -46,7 +46,8 @@ def measure(report: Report) -> None:
         torch.nn.utils.convert_conv3d_weight_memory_format(plain, torch.channels_last_3d)
         ours, compiled = copy.deepcopy(plain), copy.deepcopy(plain)
         fuse(ours)
-        compiled.compile()
+        torch.compiler.reset()
+        compiled.compile(dynamic=False)
         models = {"edge3d": ours, "torch": plain, "torch.compile": compiled}
         times = medians({name: step_of(model, points) for name, model in models.items()}, 1)
         case = f"{'binary' if binary else 'float'} {network}, batch {_BATCH}"

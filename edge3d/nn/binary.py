@@ -19,6 +19,8 @@ class _ClippedSign(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor) -> Tensor:
         context.save_for_backward(x)
+        if torch.compiler.is_compiling():  # `out=` would break the graph.
+            return (x >= 0).to(x.dtype) * 2 - 1
         # Comparing into a float tensor is several times faster on a CPU than torch.where.
         return torch.ge(x, 0, out=torch.empty_like(x)).mul_(2).sub_(1)
 

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from edge3d import Error
-from edge3d.nn import BinaryConv2d, BinaryLinear, EdgeConv, Sign
+from edge3d.nn import BinaryConv2d, BinaryConv3d, BinaryLinear, EdgeConv, Sign
 from edge3d.nn.edge_conv import gather_rows
 
 
@@ -43,3 +43,12 @@ def test_edge_conv_equals_its_definition_on_edges():
     )
     expected = layer.norms[1](layer.layers[0](hidden.relu())).relu().amax(2)
     torch.testing.assert_close(layer(x, neighbours), expected)
+
+
+def test_a_channels_last_layer_compiles_as_one_graph():
+    torch.manual_seed(0)
+    layer = BinaryConv3d(4, 3, 2)
+    x = torch.randn(2, 4, 3, 3, 3).contiguous(memory_format=torch.channels_last_3d).requires_grad_()
+    actual, expected = torch.compile(layer, fullgraph=True, backend="aot_eager")(x), layer(x)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x) for y in (actual, expected)))
