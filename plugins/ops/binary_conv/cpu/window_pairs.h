@@ -126,12 +126,13 @@ class WindowPairs {
   };
 
   static EDGE3D_INLINE void choose_tables(Words first, Words second, Tables* tables) {
-    const auto part = [&](auto nibbles) {
+    const auto both = [](Words a, Words b) {
       // The two unpackings below work within halves, and this order undoes that.
-      const Words both = nibbles(first) | nibbles(second) << 4;
-      return _mm256_permutevar8x32_epi32((__m256i)both, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+      const __m256i order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+      return _mm256_permutevar8x32_epi32((__m256i)(a | b << 4), order);
     };
-    const __m256i low = part(low_nibbles), high = part(high_nibbles), zero{};
+    const __m256i low = both(low_nibbles(first), low_nibbles(second));
+    const __m256i high = both(high_nibbles(first), high_nibbles(second)), zero{};
     for (const __m256i bytes : {_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)}) {
       store(tables, (Shorts)_mm256_unpacklo_epi8(bytes, zero) << 4);
       store(tables + 2, (Shorts)_mm256_unpackhi_epi8(bytes, zero) << 4);
