@@ -15,7 +15,6 @@ from edge3d.io import read_points, without_missing_returns
 from edge3d.profiling.contenders import Contender, float_baselines
 from edge3d.profiling.figures import comparison, over_limits
 from edge3d.profiling.hardware import Hardware
-from edge3d.profiling.page import write_page
 from edge3d.profiling.profile import EngineProfile, profile_together
 from edge3d.sample_inputs import feeds_for
 from edge3d.terminal import format_seconds, say, table
@@ -63,6 +62,8 @@ def main(arguments: Namespace) -> None:
         for profile in (*engines, *baselines[:1]):
             _print_layers(profile)
     if arguments.report:
+        from edge3d.profiling.page import write_page
+
         write_page(arguments.report, profiles, notes, faults)
     if faults:
         raise Error(f"the {'; the '.join(faults)}. Lighten the model, or raise the limit.")

@@ -28,8 +28,10 @@ def read(path: Path) -> Geometry:
 
 def _polygons(rows: list[str]) -> np.ndarray | list[np.ndarray]:
     """Each row is a count, that many corners, and perhaps a colour."""
+    if not rows:
+        return []
     with suppress(ValueError):
-        table = np.loadtxt(rows, np.int64, ndmin=2) if rows else np.zeros((1, 1), np.int64)
+        table = np.loadtxt(rows, np.int64, ndmin=2)
         if 0 <= table[0, 0] < table.shape[1] and (table[:, 0] == table[0, 0]).all():
             return table[:, 1 : table[0, 0] + 1]
     polygons = []

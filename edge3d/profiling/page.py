@@ -11,7 +11,7 @@ import numpy as np
 import edge3d
 from edge3d.files import StrPath, write_bytes
 from edge3d.profiling.figures import MEMORY, THROUGHPUT, comparison
-from edge3d.profiling.profile import EngineProfile
+from edge3d.profiling.profile import SLOWEST_BATCH_SECONDS, EngineProfile
 from edge3d.terminal import format_seconds, plain
 
 _BINS = 120
@@ -46,6 +46,7 @@ def write_page(
         ticks=_ticks(edges[0], edges[-1]),
         memory={x.title: _bars(map(x.of, profiles), x.show) for x in MEMORY},
         throughput=_throughput_bars(profiles),
+        slowest_batch=SLOWEST_BATCH_SECONDS,
         table=comparison(profiles),
     )
     write_bytes(path, page.encode())

@@ -11,7 +11,7 @@ from edge3d.profiling.contenders import Contender
 from edge3d.profiling.footprint import Footprint, measure_footprint
 from edge3d.profiling.timing import Latency, time_interleaved
 
-_SLOWEST_BATCH_SECONDS = 0.25
+SLOWEST_BATCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def profile_together(
             for i, x in enumerate(contenders)
             if batch != x.batch
             and x.takes_batch(batch)
-            and batch / by_batch[i][x.batch] < _SLOWEST_BATCH_SECONDS
+            and batch / by_batch[i][x.batch] < SLOWEST_BATCH_SECONDS
         }
         for i, latency in _latencies(resized, seconds / 4).items():
             by_batch[i][batch] = batch / latency.mean
