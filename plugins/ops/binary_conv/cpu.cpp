@@ -28,9 +28,9 @@ class SlabTask {
   void run() const {
 #ifdef EDGE3D_AVX2
     if (WindowPairs::suits(problem_, slab_, window_count_))
-      return run_with(WindowPairs(slab_, staged_));
+      return run_with(WindowPairs(slab_, staged_, problem_.depth()));
 #endif
-    run_with(SingleWindows(slab_, staged_));
+    run_with(SingleWindows(slab_, staged_, problem_.depth()));
   }
 
  private:

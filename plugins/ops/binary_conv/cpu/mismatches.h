@@ -22,8 +22,8 @@ struct BlockInts {
 // XOR, popcount and add, which suits any layer.
 class SingleWindows {
  public:
-  SingleWindows(const Slab& slab, const Word* staged)
-      : staged_(staged), offsets_(list_offsets(slab)), depth_(slab.depth()) {}
+  SingleWindows(const Slab& slab, const Word* staged, int depth)
+      : staged_(staged), offsets_(list_offsets(slab, depth)), depth_(depth) {}
 
   // [depth, kBlock]
   void set_weights(const Word* weights) { weights_ = weights; }

@@ -41,17 +41,15 @@ struct Slab {
   int plane_words() const { return h.pixels * row_words(); }
   int staged_words() const { return d.pixels * plane_words(); }
 
-  int depth() const { return d.kernel * h.kernel * w.kernel * words; }  // A window's words.
-
   // Results are [d.windows, h.windows, pitch], in rows of whole vectors.
   int pitch() const { return round_up(w.windows, kLanes); }
   int result_rows() const { return d.windows * h.windows; }
 };
 
 // Of each word of a window, from its first.
-inline const int32_t* list_offsets(const Slab& slab) {
+inline const int32_t* list_offsets(const Slab& slab, int depth) {
   thread_local Scratch<int32_t> scratch;
-  int32_t* const offsets = scratch.reserve(slab.depth());
+  int32_t* const offsets = scratch.reserve(depth);
   int32_t* next = offsets;
   for (int z = 0; z < slab.d.kernel; ++z) {
     for (int y = 0; y < slab.h.kernel; ++y) {

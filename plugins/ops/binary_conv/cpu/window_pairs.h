@@ -34,8 +34,8 @@ class WindowPairs {
   }
 
   // Reads up to a vector past the staged words.
-  WindowPairs(const Slab& slab, const Word* staged)
-      : offsets_(list_offsets(slab)), depth_(slab.depth()), step_(slab.w.stride * slab.words) {
+  WindowPairs(const Slab& slab, const Word* staged, int depth)
+      : offsets_(list_offsets(slab, depth)), depth_(depth), step_(slab.w.stride * slab.words) {
     thread_local Scratch<Tables> scratch;
     const int count = slab.staged_words();
     Tables* tables = scratch.reserve(count + kLanes);
