@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 
 from edge3d.ops.ball_query import ball_query
+from edge3d.ops.birds_eye import birds_eye
 from edge3d.ops.fps import downsample, fps, sample
 from edge3d.ops.interpolate import interpolate
 from edge3d.ops.knn import knn
@@ -12,6 +13,7 @@ from edge3d.ops.voxelize import voxelize
 
 __all__ = [
     "ball_query",
+    "birds_eye",
     "downsample",
     "fps",
     "interpolate",
@@ -24,7 +26,7 @@ __all__ = [
 # The portable operators that a kernel of the same name runs as they stand.
 KERNEL_SCHEMAS = {
     schema.name: schema
-    for function in (ball_query, fps, interpolate, knn, normalize, voxelize)
+    for function in (ball_query, birds_eye, fps, interpolate, knn, normalize, voxelize)
     for schema in import_module(function.__module__).SCHEMAS
 }
 

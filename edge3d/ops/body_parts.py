@@ -97,3 +97,27 @@ BOUNDING_BOX = f"""
     centre = Add (box_half_low, box_half_high)
     half_sides = Sub (box_half_high, box_half_low)
 """
+
+
+def ones_at(index: str, dropped: str, item_shape: str) -> str:
+    """Defines `grid`, [B, *item_shape]: zeros, with a one at each flat `index`, [B, N, 1].
+
+    Points that mark nothing go to one spare cell, which is then cut off: a scatter that only ever
+    writes ones needs no reduction, which TensorRT's parser lacks.
+    """
+    return f"""
+        {constants(mark_off=0.0, mark_on=1.0, mark_origin=[0], mark_one=[1], mark_last=[2])}
+        mark_volume = ReduceProd ({item_shape})
+        mark_column = Where ({dropped}, mark_volume, {index})
+        mark_targets = Squeeze (mark_column, mark_last)
+        mark_batch = Shape <end = 1> (mark_targets)
+        mark_with_spare = Add (mark_volume, mark_one)
+        mark_flat_shape = Concat <axis = 0> (mark_batch, mark_with_spare)
+        mark_empty = Expand (mark_off, mark_flat_shape)
+        mark_cloud_shape = Shape (mark_targets)
+        mark_ones = Expand (mark_on, mark_cloud_shape)
+        mark_marked = ScatterElements <axis = 1> (mark_empty, mark_targets, mark_ones)
+        mark_flat = Slice (mark_marked, mark_origin, mark_volume, mark_one)
+        mark_shape = Concat <axis = 0> (mark_batch, {item_shape})
+        grid = Reshape (mark_flat, mark_shape)
+    """

@@ -1,7 +1,7 @@
 """Points to an occupancy grid."""
 
 from edge3d.native import Spec
-from edge3d.ops.body_parts import BOUNDING_BOX, constants
+from edge3d.ops.body_parts import BOUNDING_BOX, constants, ones_at
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
 from edge3d.ops.schema import Schema
 
@@ -23,13 +23,11 @@ def voxelize(points: Array, size: int = 32, cell: float = 0.0) -> Array:
     )[0]
 
 
-# Points that mark nothing go to one spare cell, which is then cut off: a scatter that only ever
-# writes ones needs no reduction, which TensorRT's parser lacks.
 _BODY = f"""
 Voxelize <size, cell> (points) => (grid) {{
     {BOUNDING_BOX}
     {constants(zero=0.0, half=0.5, one=1.0, point_like=1e-30, slack=1 / 1024)}
-    {constants(origin=[0], axis_1=[1], axis_2=[2], single=[1])}
+    {constants(origin=[0], axis_2=[2], single=[1])}
     side = Constant <value_int: int = @size> ()
     cell_side = Constant <value_float: float = @cell> ()
     side_f = Cast <to = 1> (side)
@@ -66,21 +64,8 @@ Voxelize <size, cell> (points) => (grid) {{
     row_start = Mul (row, side)
     index = Add (row_start, z)
     sides = Unsqueeze (side, origin)
-    area = Mul (sides, sides)
-    volume = Mul (area, sides)
-    targets_3d = Where (dropped, volume, index)
-    targets = Squeeze (targets_3d, axis_2)
-
-    batch = Shape <end = 1> (points)
-    with_spare = Add (volume, single)
-    flat_shape = Concat <axis = 0> (batch, with_spare)
-    empty = Expand (zero, flat_shape)
-    cloud_shape = Shape (targets)
-    ones = Expand (one, cloud_shape)
-    marked = ScatterElements <axis = 1> (empty, targets, ones)
-    flat = Slice (marked, origin, volume, axis_1)
-    grid_shape = Concat <axis = 0> (batch, single, sides, sides, sides)
-    grid = Reshape (flat, grid_shape)
+    item_shape = Concat <axis = 0> (single, sides, sides, sides)
+    {ones_at("index", "dropped", "item_shape")}
 }}
 """
 
