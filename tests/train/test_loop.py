@@ -67,9 +67,63 @@ def test_the_test_split_has_no_part_in_training(dataset, finished, tmp_path):
     assert_same_weights(finished, tmp_path)
 
 
-def test_another_run_is_never_overwritten(dataset, finished):
-    with pytest.raises(Error, match="another recipe"):
+def test_another_run_is_never_resumed_or_overwritten(dataset, finished):
+    with pytest.raises(Error, match=r"with another recipe\."):
         loop.train(dataclasses.replace(RECIPE, seed=1), dataset, finished)
+    same_sizes = dataclasses.replace(dataset, clouds=[2 * x for x in dataset.clouds])
+    with pytest.raises(Error, match=r"with other data\."):
+        loop.train(RECIPE, same_sizes, finished)
+
+
+@pytest.mark.parametrize(("role", "named"), [("start", "starting model"), ("teacher", "teacher")])
+def test_a_run_belongs_to_its_start_and_its_teacher(dataset, finished, tmp_path, role, named):
+    recipe, first = dataclasses.replace(RECIPE, epochs=1), Checkpoint.load(finished)
+    second = dataclasses.replace(first, weights={key: 2 * x for key, x in first.weights.items()})
+    for _ in range(2):
+        loop.train(recipe, dataset, tmp_path, **{role: first})
+    for other in (second, None):
+        with pytest.raises(Error, match=f"with another {named}[.]"):
+            loop.train(recipe, dataset, tmp_path, **{role: other})
+
+
+def test_a_run_that_does_not_record_its_data_goes_on_as_a_start(dataset, finished, tmp_path):
+    last = Checkpoint.load(finished / "last.pt")
+    released = dataclasses.replace(last, epoch=1, inputs={"data": "0" * 16, "teacher": False})
+    released.save(tmp_path / "last.pt")
+    with pytest.raises(Error, match=r"--start-from .*last\.pt"):
+        loop.train(RECIPE, dataset, tmp_path)
+    assert loop.train(RECIPE, dataset, tmp_path / "next", start=released).epoch > 0
+
+
+def test_a_model_knows_the_folds_that_it_and_its_start_have_seen(dataset, tmp_path):
+    folds = dataclasses.replace(dataset, splits=np.resize(["fold0", "fold1"], len(dataset)))
+    recipe = dataclasses.replace(RECIPE, epochs=1)
+    first = loop.train(recipe, folds, tmp_path / "a", fold=0)
+    assert first.training_splits == ["fold1"]
+    assert len(folds.for_scoring(0, first.training_splits)) == len(dataset) // 2
+    second = loop.train(recipe, folds, tmp_path / "b", fold=1, start=first)
+    with pytest.raises(Error, match="trained on fold 1"):
+        folds.for_scoring(1, second.training_splits)
+
+
+def test_a_starts_cell_size_is_never_dropped_unasked(dataset, tmp_path):
+    start, settings = Checkpoint.load("voxnet-binary-sydney"), ["epochs=1", "batch_size=4"]
+    with pytest.raises(Error, match=r"model\.cell=0\.2 to keep"):
+        loop.train(
+            load_recipe("voxnet-binary-modelnet10", settings), dataset, tmp_path, start=start
+        )
+    for cell in (0, 0.2):
+        recipe = load_recipe("voxnet-binary-modelnet10", [*settings, f"model.cell={cell}"])
+        tuned = loop.train(recipe, dataset, tmp_path / str(cell), start=start)
+        assert tuned.recipe.model.cell == cell
+
+
+def test_the_training_kernels_can_be_switched_off(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr("edge3d_train.fused.voxel.run", None)
+    with pytest.raises(TypeError):
+        loop.train(RECIPE, dataset, tmp_path / "fused")
+    plain = loop.train(dataclasses.replace(RECIPE, fused=False, epochs=1), dataset, tmp_path)
+    assert plain.epoch == 1
 
 
 def test_a_teacher_changes_what_is_learnt(dataset, finished, tmp_path):

@@ -15,7 +15,7 @@ from edge3d.ops.binary_conv import from_file_bits, to_file_bits
 from edge3d_train.models import Recognizer
 from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
-FORMAT_VERSION = 2  # Version 1 lacks some recipe settings, which take their defaults.
+FORMAT_VERSION = 3  # Earlier versions lack some recipe settings, which take their defaults.
 BEST, LAST = "best.pt", "last.pt"
 LARGE_TENSOR = 2**15
 
@@ -29,6 +29,11 @@ class Checkpoint:
     validation_score: float | None  # The best so far.
     inputs: dict[str, Any]  # What the run was given beside its recipe.
     optimizer: dict[str, Any] | None = None  # Only where the run can be resumed.
+
+    @property
+    def training_splits(self) -> list[str]:
+        """The splits or folds that these weights have seen. Versions 1 and 2 do not say."""
+        return self.inputs.get("splits", [])
 
     def save(self, path: StrPath) -> None:
         contents = vars(self) | {"recipe": dataclasses.asdict(self.recipe)}
@@ -82,12 +87,17 @@ class Checkpoint:
                 f"the starting model is a {own.network} of width {own.width}. "
                 "Use a recipe for that."
             )
+        if own.cell and settings.cell is None:
+            raise Error(
+                f"the starting model has cells of {own.cell}, and the recipe names no size. Add "
+                f"--set model.cell={own.cell} to keep them, or --set model.cell=0 to fit each "
+                "cloud to the grid."
+            )
         model, weights = Recognizer(settings, len(labels)), self.model().state_dict()
         if labels != self.labels:
-            sized, resized = (Recognizer(own, count).state_dict() for count in (2, 3))
-            weights = {
-                key: x for key, x in weights.items() if sized[key].shape == resized[key].shape
-            }
+            # The weights to drop are those whose shape depends on the number of classes.
+            two, three = (Recognizer(own, count).state_dict() for count in (2, 3))
+            weights = {key: x for key, x in weights.items() if two[key].shape == three[key].shape}
         model.load_state_dict(weights, strict=False)
         return model
 

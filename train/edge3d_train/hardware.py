@@ -15,8 +15,9 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands each large activation back to the kernel, which costs a quarter of a CPU step."""
-    trim_threshold, mmap_threshold = -1, -3
+    """Stops glibc returning large activations to the operating system. Faulting their pages in
+    again takes a quarter of a training step on a CPU."""
+    trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD of malloc.h.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(trim_threshold, 2**31 - 1)
         mallopt(mmap_threshold, 2**30)

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import hashlib
 import itertools
 import math
 import time
@@ -23,13 +22,14 @@ from edge3d_train.losses import training_loss
 from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
 from edge3d_train.optimizer import learning_rate, optimizer_for
-from edge3d_train.processes import Processes, joined
+from edge3d_train.processes import Processes, process_group
 from edge3d_train.recipe import Recipe
+from edge3d_train.run_inputs import run_inputs
 from edge3d_train.run_log import log_epoch
 from edge3d_train.tasks import task_for
 
-_STATISTICS_BATCHES = 32
-_CANDIDATES = 3
+_STATISTICS_BATCHES = 32  # From which batch-norm statistics are estimated before validating.
+_FINAL_VALIDATIONS = 3
 
 
 def train(
@@ -46,7 +46,7 @@ def train(
     first weights, for fine-tuning.
     """
     keep_freed_memory()
-    with joined() as processes:
+    with process_group() as processes:
         return _Run(
             recipe, dataset.training_part(fold), run_folder, teacher, start, processes
         ).finish()
@@ -70,18 +70,18 @@ class _Run:
             raise Error("training needs at least two classes, and a cloud of each. Add data.")
         if teacher and teacher.labels != self.labels:
             raise Error("the teacher knows other classes. Train it on this data first.")
-        self.inputs = {"data": _fingerprint(dataset), "teacher": teacher is not None}
+        self.inputs = run_inputs(dataset, teacher, start)
         if self._batch_size() < 2 * processes.count:
             raise Error("each process needs two clouds of every batch. Raise batch_size.")
 
         self.device = processes.device
         torch.manual_seed(recipe.seed)
-        self.model = self._placed(
+        self.model = self._on_device(
             start.model_for(recipe.model, self.labels)
             if start
             else Recognizer(recipe.model, len(self.labels))
         )
-        self.teacher = self._placed(teacher.model()) if teacher else None
+        self.teacher = self._on_device(teacher.model()) if teacher else None
         self.optimizer = optimizer_for(recipe.optimizer, self.model)
         self.epoch = 0
         self.best_score: float | None = None
@@ -89,8 +89,8 @@ class _Run:
             self._resume(Checkpoint.load(folder / LAST))
         elif (folder / BEST).exists():
             raise Error(f"{folder} holds a model from another run. Choose another folder.")
-        self.shared_model = processes.shared(self.model)
-        processes.wait_for_all()
+        self.parallel_model = processes.data_parallel(self.model)
+        processes.barrier()
 
     def finish(self) -> Checkpoint:
         epochs = self.recipe.epochs
@@ -100,37 +100,49 @@ class _Run:
             started = time.perf_counter()
             record = {"loss": self._train_epoch()}
             self.epoch += 1
-            if self._is_checked():
+            if self._validation_is_due():
                 record |= self._validate()
             self._save(LAST)
-            if self.processes.leads:
+            if self.processes.is_main:
                 log_epoch(
                     self.folder,
                     self.epoch,
                     epochs,
                     record | {"seconds": time.perf_counter() - started},
                 )
-        self.processes.wait_for_all()
+        self.processes.barrier()
         return Checkpoint.load(self.folder / BEST)
 
-    def _is_checked(self) -> bool:
-        """The last epochs are the candidates. Earlier ones are checked only to show progress."""
+    def _validation_is_due(self) -> bool:
+        """After each of the last epochs, and after each fifth of the run to show progress."""
         left = self.recipe.epochs - self.epoch
         if not len(self.validation):
             return left == 0
-        return left < _CANDIDATES or self.epoch % math.ceil(self.recipe.epochs / 5) == 0
+        return left < _FINAL_VALIDATIONS or self.epoch % math.ceil(self.recipe.epochs / 5) == 0
 
-    def _placed(self, model: Recognizer) -> Recognizer:
-        if self.device.type == "cpu":
+    def _on_device(self, model: Recognizer) -> Recognizer:
+        if self.recipe.fused and self.device.type == "cpu":
             fuse(model)
         model.to(self.device)
         return torch.nn.utils.convert_conv3d_weight_memory_format(model, torch.channels_last_3d)
 
     def _resume(self, last: Checkpoint) -> None:
-        if (last.recipe, last.inputs) != (self.recipe, self.inputs) or last.optimizer is None:
+        if last.inputs.keys() != self.inputs.keys() or last.optimizer is None:
             raise Error(
-                f"{self.folder} holds a run with another recipe, data set or teacher. "
-                "Choose another folder, or give the same ones to resume it."
+                f"{self.folder} holds a run that does not record its data, as those of an earlier "
+                "edge3d do not. To go on from its weights, choose another folder and add "
+                f"--start-from {self.folder / LAST}."
+            )
+        is_same = {
+            "another recipe": last.recipe == self.recipe,
+            "other data": last.inputs["data"] == self.inputs["data"],
+            "another teacher": last.inputs["teacher"] == self.inputs["teacher"],
+            "another starting model": last.inputs["start"] == self.inputs["start"],
+        }
+        if differences := [name for name, same in is_same.items() if not same]:
+            raise Error(
+                f"{self.folder} holds a run with {' and '.join(differences)}. "
+                "Choose another folder, or give the same command as before to resume it."
             )
         self.model.load_state_dict(last.weights)
         self.optimizer.load_state_dict(last.optimizer)
@@ -174,16 +186,18 @@ class _Run:
         return total.item() / steps
 
     def _step(self, points: Tensor, targets: Tensor) -> Tensor:
-        counted = targets >= 0
+        is_labelled = targets >= 0
 
         def scores_of(model: torch.nn.Module) -> Tensor:
             with mixed_precision(self.device):
-                return self.task.scores(model(points))[counted].float()
+                return self.task.scores(model(points))[is_labelled].float()
 
-        scores = scores_of(self.shared_model)
+        scores = scores_of(self.parallel_model)
         with torch.no_grad():
-            taught = scores_of(self.teacher) if self.teacher else None
-        loss = training_loss(self.recipe.loss, self.model, scores, targets[counted], taught)
+            teacher_scores = scores_of(self.teacher) if self.teacher else None
+        loss = training_loss(
+            self.recipe.loss, self.model, scores, targets[is_labelled], teacher_scores
+        )
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
@@ -203,14 +217,14 @@ class _Run:
         clouds, size = self.validation.clouds, self.recipe.batch_size
         chunks = (pad_clouds(clouds[start : start + size]) for start in range(0, len(clouds), size))
         scores = (self.task.scores(self.model(self._tensor(x))).cpu().numpy() for x in chunks)
-        score = self.task.quality(self.validation, itertools.chain.from_iterable(scores))
+        score = self.task.validation_score(self.validation, itertools.chain.from_iterable(scores))
         if self.best_score is None or score >= self.best_score:
             self.best_score = score
             self._save(BEST)
         return {"validation": score}
 
     def _save(self, name: str) -> None:
-        if not self.processes.leads:
+        if not self.processes.is_main:
             return
         Checkpoint(
             self.recipe,
@@ -221,9 +235,3 @@ class _Run:
             self.inputs,
             self.optimizer.state_dict() if name == LAST else None,
         ).save(self.folder / name)
-
-
-def _fingerprint(dataset: Dataset) -> str:
-    sizes = np.array([len(cloud) for cloud in dataset.clouds])
-    names = repr(dataset.class_names).encode()
-    return hashlib.sha256(sizes.tobytes() + dataset.labels.tobytes() + names).hexdigest()[:16]

@@ -43,8 +43,8 @@ def training_loss(
     else:
         loss = functional.cross_entropy(scores, labels, label_smoothing=settings.label_smoothing)
     if teacher_scores is not None:
-        taught = distillation(scores, teacher_scores, settings.temperature)
-        loss = torch.lerp(loss, taught, settings.teacher_share)
+        distilled = distillation(scores, teacher_scores, settings.temperature)
+        loss = torch.lerp(loss, distilled, settings.teacher_share)
     if settings.gamma:
         loss = loss + settings.gamma * binarisation_error(model, settings.gamma_over)
     return loss

@@ -16,21 +16,21 @@ class Processes:
     device: torch.device
 
     @property
-    def leads(self) -> bool:
-        """Only the leader writes files and reports."""
+    def is_main(self) -> bool:
+        """Only the main process writes files and reports."""
         return self.rank == 0
 
-    def shared(self, model: nn.Module) -> nn.Module:
+    def data_parallel(self, model: nn.Module) -> nn.Module:
         """`model`, with its gradients averaged over the processes."""
         return nn.parallel.DistributedDataParallel(model) if self.count > 1 else model
 
-    def wait_for_all(self) -> None:
+    def barrier(self) -> None:
         if self.count > 1:
             distributed.barrier()
 
 
 @contextmanager
-def joined() -> Iterator[Processes]:
+def process_group() -> Iterator[Processes]:
     device = torch.device("cpu")
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))

@@ -6,6 +6,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import UnionType
 from typing import Any, Literal
 
 from edge3d.errors import Error, explained
@@ -25,7 +26,9 @@ class ModelSettings:
     network: str = "voxnet"
     binary: bool = False
     scale: Literal["channel", "layer"] = "channel"
-    cell: float = 0.0  # Voxel networks: a cell's side. Zero fits each cloud to the grid.
+    # Voxel networks: a cell's side. Zero fits each cloud to the grid. So does leaving it out,
+    # which is refused when fine-tuning a model that has a cell size.
+    cell: float | None = None
     width: float = 1.0  # Point networks: multiplies their channels.
 
 
@@ -59,6 +62,8 @@ class Recipe:
     validation: float = 0.1  # The share of the training split that chooses the checkpoint.
     # Draws every class equally often, and validates by mean per-class accuracy.
     balance_classes: bool = False
+    # On a CPU, trains on edge3d's kernels. `edge3d_train.fused` says what they do differently.
+    fused: bool = True
     model: ModelSettings = field(default_factory=ModelSettings)
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     loss: LossSettings = field(default_factory=LossSettings)
@@ -128,6 +133,8 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
             raise Error(f"a recipe has no {prefix}{unknown[0]}. Use one of: {', '.join(fields)}.")
         converted = {name: _convert(fields[name], value[name], prefix + name) for name in value}
         return typing.cast(Any, kind)(**converted)
+    if isinstance(kind, UnionType):  # `X | None`
+        return None if value is None else _convert(typing.get_args(kind)[0], value, key)
     if choices := typing.get_args(kind):
         if value not in choices:
             raise Error(f"{key} cannot be {value!r}. Use one of: {', '.join(choices)}.")

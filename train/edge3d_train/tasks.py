@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -14,29 +14,40 @@ from edge3d_train.models.fastpointnn import SEGMENTERS
 from edge3d_train.recipe import Recipe
 
 
+class Task(Protocol):
+    def labels(self, dataset: Dataset) -> list[str]:
+        """The names of what the model scores."""
+
+    def targets(self, dataset: Dataset, rows: np.ndarray, kept: Sequence[np.ndarray]) -> np.ndarray:
+        """For a batch of `rows`, each cut down to its `kept` points. Negative ones are ignored."""
+
+    def scores(self, outputs: Any) -> Tensor:
+        """A row of scores for each target, from the model's outputs."""
+
+    def validation_score(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
+        """From each cloud's scores. Higher is better."""
+
+
 @dataclass(frozen=True)
-class Classification:
-    by_class: bool = False  # Whether every class weighs the same in `quality`.
+class Classification(Task):
+    by_class: bool = False  # Validates by mean per-class accuracy, instead of overall accuracy.
 
     def labels(self, dataset: Dataset) -> list[str]:
         return dataset.class_names
 
     def targets(self, dataset: Dataset, rows: np.ndarray, kept: Sequence[np.ndarray]) -> np.ndarray:
-        """For a batch of `rows`, each cut down to its `kept` points. Negative ones do not count."""
         return dataset.labels[rows]
 
     def scores(self, outputs: Any) -> Tensor:
-        """A row of scores for each target, from the model's outputs."""
         return outputs
 
-    def quality(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
-        """Accuracy."""
+    def validation_score(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
         predicted = np.array([row.argmax() for row in scores])
         found = classification_scores(dataset.labels, predicted, dataset.class_names)
         return found.mean_class_accuracy if self.by_class else found.accuracy
 
 
-class Segmentation(Classification):
+class Segmentation(Task):
     def labels(self, dataset: Dataset) -> list[str]:
         return dataset.part_names()
 
@@ -51,7 +62,7 @@ class Segmentation(Classification):
         _, scores, nearest = outputs
         return gather_rows(scores, nearest)
 
-    def quality(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
+    def validation_score(self, dataset: Dataset, scores: Iterable[np.ndarray]) -> float:
         """Instance mIoU."""
         shapes = zip(dataset.parts or (), scores, dataset.labels, strict=True)
         return float(
@@ -64,7 +75,7 @@ class Segmentation(Classification):
         )
 
 
-def task_for(recipe: Recipe) -> Classification:
+def task_for(recipe: Recipe) -> Task:
     return (
         Segmentation()
         if recipe.model.network in SEGMENTERS

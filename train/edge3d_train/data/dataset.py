@@ -1,11 +1,12 @@
 """A data set in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edge3d.errors import Error
+from edge3d_train.data.splits import TEST, UNSPLIT
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class Dataset:
     clouds: Sequence[np.ndarray]  # Each float32 [N, 3], z up.
     labels: np.ndarray  # Indices into class_names.
     class_names: list[str]
-    splits: np.ndarray  # "train" or "test", or "fold0" to "fold3" in a cross-validated set.
+    splits: np.ndarray  # "train" or "test"; "fold0" and on in a cross-validated set; or all "".
     # Only for part segmentation: each point's part, and where each class's parts start.
     parts: Sequence[np.ndarray] | None = None
     part_offsets: np.ndarray | None = None
@@ -28,6 +29,10 @@ class Dataset:
         return replace(
             self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows], parts=parts
         )
+
+    def arrays(self) -> list[np.ndarray]:
+        """Everything that a model can learn from."""
+        return [self.labels, *self.clouds, *(self.parts or ())]
 
     def parts_of(self, label: int) -> range:
         assert self.part_offsets is not None
@@ -54,17 +59,41 @@ class Dataset:
         return part
 
     def test_part(self, fold: int | None = None) -> "Dataset":
-        """The test split or `fold`. A folder that has no splits is all for testing."""
+        """The test split or `fold`. Data without splits has none."""
         if self.has_folds and fold is None:
             raise Error("this data set is split into folds. Name the held-out one with --fold.")
-        part = self.subset(self._is_test(fold) | (self.splits == ""))
+        return self.subset(self._is_test(fold))
+
+    def for_scoring(
+        self, fold: int | None = None, trained_on: Collection[str] = (), held_out: bool = False
+    ) -> "Dataset":
+        """The clouds on which a model's score is a test score.
+
+        Args:
+            trained_on: the splits that the model has seen, where that is known.
+            held_out: the caller vouches that the model has seen none of this data.
+        """
+        part = self.test_part(fold)
+        if UNSPLIT in self.splits:
+            if held_out:
+                return self
+            raise Error(
+                "the data has no test split, so the model may have been trained on these files. "
+                "Put files that it has never seen under <class>/test, or pass --held-out if it "
+                "has seen none of them."
+            )
         if not len(part):
             raise Error("the data has no test split. Add files under <class>/test.")
+        if f"fold{fold}" in trained_on and not held_out:
+            raise Error(
+                f"the model was trained on fold {fold}. Score one trained with --fold {fold}, or "
+                "pass --held-out if its folds were another data set's."
+            )
         return part
 
     def _is_test(self, fold: int | None) -> np.ndarray:
         if fold is None:
-            return self.splits == "test"
+            return self.splits == TEST
         if f"fold{fold}" not in self.splits:
             raise Error(f"the data has no fold {fold}. Leave --fold out, or name one that it has.")
         return self.splits == f"fold{fold}"

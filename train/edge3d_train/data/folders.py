@@ -11,8 +11,9 @@ from edge3d.io import SUFFIXES, read_points, without_missing_returns
 from edge3d.terminal import track
 from edge3d_train.data import packs
 from edge3d_train.data.dataset import Dataset
+from edge3d_train.data.splits import UNSPLIT, split_named
 
-_SPLITS = ("train", "test")
+_TOOL_FOLDERS = ("__MACOSX", "__pycache__")
 
 
 class _Entry(NamedTuple):
@@ -41,23 +42,27 @@ def _read_cloud(path: Path) -> np.ndarray:
 
 
 def _list_files(root: Path) -> list[_Entry]:
-    """Takes <class>/<file>, <class>/<split>/<file> and <split>/<class>/<file>."""
+    """Takes <class>/<file>, <class>/<split>/<file> and <split>/<class>/<file>, where the
+    root itself may be the <split>."""
     entries = []
-    for path in sorted(path for depth in ("*/*", "*/*/*") for path in root.glob(depth)):
+    root_split = split_named(root.resolve().name) or UNSPLIT
+    # Files one level too deep are listed so that they are refused, and not left out.
+    for path in sorted(path for depth in ("*/*", "*/*/*", "*/*/*/*") for path in root.glob(depth)):
         parts = path.relative_to(root).parts
-        if path.suffix.lower() not in SUFFIXES or any(p.startswith((".", "__")) for p in parts):
+        is_hidden = any(part.startswith(".") or part in _TOOL_FOLDERS for part in parts)
+        if is_hidden or path.suffix.lower() not in SUFFIXES or path.is_dir():
             continue
-        splits = [part.lower() for part in parts[:-1] if part.lower() in _SPLITS]
-        classes = [part for part in parts[:-1] if part.lower() not in _SPLITS]
-        if len(classes) != 1:
+        splits = [split for part in parts[:-1] if (split := split_named(part))]
+        classes = [part for part in parts[:-1] if not split_named(part)]
+        if len(classes) != 1 or len(splits) > 1:
             raise Error(
                 f"cannot tell the class and split of {path}. Put each file in <class>/, "
                 "<class>/train/ or <class>/test/."
             )
-        entries.append(_Entry(path, classes[0], splits[0] if splits else ""))
+        entries.append(_Entry(path, classes[0], splits[0] if splits else UNSPLIT))
     if not entries:
         raise Error(f"{root} holds no clouds. It needs a folder of files for each class.")
     if len({bool(entry.split) for entry in entries}) > 1:
         loose = next(entry.path for entry in entries if not entry.split)
         raise Error(f"{loose} is in no split, though other files are. Move it to train/ or test/.")
-    return entries
+    return [entry._replace(split=entry.split or root_split) for entry in entries]

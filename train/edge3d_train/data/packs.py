@@ -1,17 +1,21 @@
 """Data sets as one .npz file. docs/training.md lists the arrays."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
 import edge3d
-from edge3d.clouds import y_up_to_z_up
+from edge3d.clouds import recentred, y_up_to_z_up
 from edge3d.errors import Error, explained
 from edge3d.files import cache_folder, replacing
 from edge3d_train.data.dataset import Dataset
+from edge3d_train.data.splits import UNSPLIT, split_named
 
 _GRID = (32, 32, 32)
 
@@ -19,39 +23,116 @@ _GRID = (32, 32, 32)
 def read(path: Path) -> Dataset:
     remedy = "docs/training.md lists the arrays that a pack holds."
     with explained(f"{path} is not a data pack", remedy), np.load(path) as archive:
-        pack = dict(archive)
-        class_names, labels = pack["class_names"].tolist(), pack["labels"].astype(np.int64)
-        clouds = _clouds(pack)
-        if len(clouds) != len(labels) or labels.min() < 0 or labels.max() >= len(class_names):
-            raise ValueError("its labels do not match its clouds and class names")
-        if "fold" not in pack:
-            parts = _by_cloud(pack, pack["part_labels"]) if "part_labels" in pack else None
-            return Dataset(
-                clouds, labels, class_names, pack["split"], parts, pack.get("part_offsets")
-            )
-        # Objects outside the folds belong to classes that the benchmark leaves out.
-        in_folds = pack["fold"] >= 0
-        folds = np.char.add("fold", pack["fold"].astype(str))
-        return Dataset(clouds, labels, class_names[: labels[in_folds].max() + 1], folds).subset(
-            in_folds
+        return _dataset(_Pack(archive))
+
+
+class _Pack(dict[str, np.ndarray]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise ValueError(f"it has no `{name}`")
+
+    def column(self, name: str, length: int | None = None) -> np.ndarray:
+        """[length]. MATLAB and HDF5 files often store it as [length, 1] or [1, length]."""
+        values = self[name]
+        if np.squeeze(values).ndim > 1 or length not in (None, values.size):
+            raise ValueError(f"`{name}` has shape {list(values.shape)}, not [{length or 'n'}]")
+        return values.ravel()
+
+    def integers(self, name: str, length: int | None = None) -> np.ndarray:
+        return _as_integers(name, self.column(name, length))
+
+    def texts(self, name: str, length: int | None = None) -> list[str]:
+        values = self.column(name, length).tolist()
+        return [x.decode() if isinstance(x, bytes) else str(x) for x in values]
+
+    def boundaries(self, name: str) -> np.ndarray:
+        """Where each run starts, and where the last one ends."""
+        values = self.integers(name)
+        if len(values) < 2 or values[0] != 0 or (np.diff(values) <= 0).any():
+            raise ValueError(f"`{name}` must start at 0 and rise with every entry")
+        return values
+
+
+def _as_integers(name: str, values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind not in "biuf" or (values != np.round(values)).any():
+        raise ValueError(f"`{name}` must hold whole numbers")
+    return values.astype(np.int64)
+
+
+def _dataset(pack: _Pack) -> Dataset:
+    clouds, class_names = _clouds(pack), pack.texts("class_names")
+    labels = pack.integers("labels", len(clouds))
+    if not 0 <= labels.min() <= labels.max() < len(class_names):
+        raise ValueError(f"`labels` must count from 0 to {len(class_names) - 1}, as its classes do")
+    if len(set(class_names)) < len(class_names):
+        raise ValueError("two of its `class_names` are the same")
+    if empty := [index for index, cloud in enumerate(clouds) if not len(cloud)]:
+        raise ValueError(f"its shape {empty[0]} has no points")
+    dataset = Dataset(clouds, labels, class_names, _splits(pack, len(clouds)))
+    if "part_labels" in pack:
+        dataset = _with_parts(pack, dataset)
+    if "fold" not in pack:
+        return dataset
+    # Objects outside the folds belong to classes that the benchmark leaves out.
+    dataset = dataset.subset(pack.integers("fold") >= 0)
+    return replace(dataset, class_names=class_names[: dataset.labels.max() + 1])
+
+
+def _splits(pack: _Pack, count: int) -> np.ndarray:
+    if "fold" in pack and "split" in pack:
+        raise ValueError("it has both `split` and `fold`, so its test shapes are in doubt")
+    if "fold" in pack:
+        return np.char.add("fold", pack.integers("fold", count).astype(str))
+    names = pack.texts("split", count)
+    if set(names) == {UNSPLIT}:
+        return np.array(names)
+    if unknown := [name for name in names if not split_named(name)]:
+        raise ValueError(f"its `split` says {unknown[0]!r}, which is neither train nor test")
+    return np.array([split_named(name) for name in names])
+
+
+def _with_parts(pack: _Pack, dataset: Dataset) -> Dataset:
+    parts = _by_cloud(pack, _as_integers("part_labels", pack["part_labels"]).astype(np.int32))
+    offsets = pack.boundaries("part_offsets")
+    if [x.shape for x in parts] != [(len(cloud),) for cloud in dataset.clouds]:
+        raise ValueError("`part_labels` must have one entry for each point")
+    if len(offsets) != len(dataset.class_names) + 1:
+        raise ValueError("`part_offsets` must have one entry more than `class_names`")
+    for index, (own, label) in enumerate(zip(parts, dataset.labels, strict=True)):
+        if not offsets[label] <= own.min() <= own.max() < offsets[label + 1]:
+            raise ValueError(f"its shape {index} has a part that its class does not")
+    return replace(dataset, parts=parts, part_offsets=offsets)
+
+
+def _clouds(pack: _Pack) -> list[np.ndarray]:
+    if "points" not in pack and "voxels" in pack:
+        grids = pack["voxels"]
+        if grids.dtype != np.uint8 or grids.shape[1:] != (math.prod(_GRID) // 8,):
+            raise ValueError("`voxels` must be uint8 [n, 4096], from numpy.packbits")
+        return [_cell_centres(bits) for bits in grids]
+    points = pack["points"]
+    if "offsets" not in pack and points.ndim == 3 and points.shape[1] == 3:
+        points = points.swapaxes(1, 2)
+    if points.ndim != (2 if "offsets" in pack else 3) or points.shape[-1] != 3:
+        raise ValueError(
+            f"`points` has shape {list(points.shape)}, not [n, 3, N], [n, N, 3], or [total, 3] "
+            "with `offsets`"
         )
+    precise = np.result_type(points.dtype, np.float32)
+    points = points.astype(precise) * precise.type(pack.get("scale", np.ones(1)).item())
+    clouds = _by_cloud(pack, y_up_to_z_up(points) if "synsets" in pack else points)
+    if precise == np.float32:
+        return clouds
+    return [(recentred(x) if len(x) else x).astype(np.float32) for x in clouds]
 
 
-def _clouds(pack: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    if "points" not in pack:
-        return [_cell_centres(bits) for bits in pack["voxels"]]
-    points = pack["points"].astype(np.float32) * np.float32(pack.get("scale", 1))
-    if "offsets" in pack:
-        return _by_cloud(pack, points)
-    points = points.transpose(0, 2, 1)
-    return _by_cloud(pack, y_up_to_z_up(points) if "synsets" in pack else points)
-
-
-def _by_cloud(pack: Mapping[str, np.ndarray], values: np.ndarray) -> list[np.ndarray]:
+def _by_cloud(pack: _Pack, values: np.ndarray) -> list[np.ndarray]:
     """Splits an array that has an entry for each point."""
     if "offsets" in pack:
-        return np.split(values, pack["offsets"][1:-1])
-    # These are stored sorted, by part too, which anything that depends on point order could see.
+        offsets = pack.boundaries("offsets")
+        if offsets[-1] != len(values):
+            raise ValueError(f"`offsets` ends at {offsets[-1]}, but there are {len(values)} points")
+        return np.split(values, offsets[1:-1])
+    # Packs may store points sorted, even by part, which a model could learn from their order.
     rng = np.random.default_rng(0)
     return [cloud[rng.permutation(len(cloud))] for cloud in values]
 

@@ -55,9 +55,8 @@ class Recognizer(nn.Module):
 
     def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
         if self.settings.network in voxel.LAYOUTS:
-            return self.network(
-                ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell).to(points.dtype)
-            )
+            grid = ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell or 0.0)
+            return self.network(grid.to(points.dtype))
         normalized = ops.normalize(points)
         limit = SEGMENTERS[self.settings.network].points if self.segments else CLASSIFIER_POINTS
         kept = ops.downsample(normalized, limit)

@@ -69,7 +69,7 @@ class Encoder(nn.Module):
         _, centres, distinct = ops.sample(points, 512)
         features = self.fine(coordinates, ops.knn(points, centres, 20)[0], centres.to(points.dtype))
         fine = Level(centres, distinct, features)
-        # Sampling these again would take the same points in the same order.
+        # FPS of an FPS sample gives its first points in order, so the second level is a slice.
         first = Level(*(x.narrow(1, 0, 128) for x in fine))
         features = self.coarse(features, ops.knn(distinct, first.centres, 15)[0], first.features)
         return fine, first._replace(features=features)
