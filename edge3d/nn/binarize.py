@@ -1,6 +1,5 @@
 """The BV-CNN paper's binary transformation, for a user's own float network."""
 
-import copy
 import operator
 from collections.abc import Collection
 from typing import Any
@@ -10,7 +9,7 @@ from torch import fx, nn
 from torch.nn import functional
 
 from edge3d.errors import Error, explained
-from edge3d.nn import binary
+from edge3d.nn import binary, tracing
 from edge3d.nn.edge_conv import FeatureNorm
 
 _TWINS: dict[type, type[binary.BinaryLayer]] = {
@@ -28,8 +27,10 @@ _CENTRED = {*_NORMS, nn.GroupNorm, nn.LayerNorm, binary.Bipolar, binary.Sign}
 _REMOVED = {
     *(nn.ReLU, nn.ReLU6, nn.LeakyReLU, nn.PReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Hardswish),
     *(functional.relu, functional.relu6, functional.leaky_relu, functional.elu, functional.gelu),
-    *(functional.silu, torch.relu, torch.relu_, "relu", "relu_"),
-    *(nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, functional.dropout, nn.Identity),
+    *(functional.silu, functional.hardswish, functional.leaky_relu_, functional.elu_),
+    *(torch.relu, torch.relu_, "relu", "relu_"),
+    *(nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d, nn.Identity),
+    *(functional.dropout, functional.dropout1d, functional.dropout2d, functional.dropout3d),
 }
 _POOLS = {
     getattr(home, name.format(rank))
@@ -48,6 +49,7 @@ _NEVER_NEGATIVE = {
     *(nn.Sigmoid, nn.Hardsigmoid, nn.Softmax, nn.Softplus, functional.softmax, functional.softplus),
     *(torch.sigmoid, torch.softmax, torch.abs, torch.exp, torch.square, torch.sqrt, operator.abs),
     *("sigmoid", "softmax", "abs", "exp", "square", "sqrt"),
+    *("sigmoid_", "abs_", "exp_", "square_", "sqrt_"),
 }
 
 
@@ -65,11 +67,11 @@ def binarize(
         scale: see `BinaryLayer`.
 
     Raises:
-        Error: if a sign's input could never be negative.
+        Error: if a sign's input could never be negative, or forward() branches on its mode.
     """
     with explained("binarize cannot trace this model", "Build it from edge3d.nn's layers instead."):
-        root = copy.deepcopy(nn.Sequential(model) if type(model) in _LAYERS else model)
-        traced = fx.GraphModule(root, _Tracer().trace(root), type(model).__name__)
+        root = nn.Sequential(model) if type(model) in _LAYERS else model
+        traced = tracing.trace(root, _LAYERS | _CENTRED)
     editor = _Editor(traced)
     layers = [node for node in traced.graph.nodes if editor.kind(node) in _LAYERS]
     if unknown := set(keep) - {node.target for node in layers}:
@@ -84,14 +86,10 @@ def binarize(
     for node in layers:
         editor.centre_input(node)
     editor.normalise_output()
+    editor.drop_unread_modes()
     traced.delete_all_unused_submodules()
     traced.recompile()
     return traced.train(model.training)
-
-
-class _Tracer(fx.Tracer):
-    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return type(module) in _LAYERS | _CENTRED or super().is_leaf_module(module, name)
 
 
 class _Editor:
@@ -102,7 +100,7 @@ class _Editor:
         return self._traced.get_submodule(str(node.target))
 
     def kind(self, node: fx.Node) -> Any:
-        return type(self.module(node)) if node.op == "call_module" else node.target
+        return tracing.kind_of(self._traced, node)
 
     def make_binary(self, node: fx.Node, scale: binary.Scale) -> None:
         layer = self.module(node)
@@ -141,6 +139,12 @@ class _Editor:
                 reader, last = last, last.all_input_nodes[0]
             if self.kind(last) in _TWINS.values():
                 self._insert(self._norm_for(last, "out"), last, [last], reader)
+
+    def drop_unread_modes(self) -> None:
+        """Those of the dropout that has gone."""
+        for node in self._traced.graph.nodes:
+            if self.kind(node) is tracing.IsTraining and not node.users:
+                self._traced.graph.erase_node(node)
 
     def _strip(self, node: fx.Node, layer: fx.Node) -> list[fx.Node]:
         """Removes activations back from `node`, and gives what is left, from its source on."""

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 import torch
 from torch import nn
@@ -78,3 +81,65 @@ def test_a_sign_whose_input_is_never_negative_is_refused():
         binarize(Functional(torch.sigmoid))
     with pytest.raises(edge3d.Error, match="no layer first"):
         binarize(Functional(), keep=["first"])
+
+
+class Around(nn.Module):
+    """Two layers, with `step(self, x)` between them."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.step, self.relu = step, nn.ReLU(inplace=True)
+        self.first, self.norm, self.last = nn.Linear(4, 32), nn.BatchNorm1d(32), nn.Linear(32, 3)
+
+    def forward(self, x):
+        return self.last(self.step(self, self.norm(self.first(x))))
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda model, x: functional.dropout(x, 0.5, model.training),
+        lambda model, x: torch.dropout(x, 0.5, model.training),
+        lambda model, x: functional.rrelu(x, training=model.training),
+    ],
+)
+def test_the_result_follows_its_mode_whichever_it_was_made_in(step, training):
+    torch.manual_seed(0)
+    made, x = binarize(Around(step).train(training), keep=["last"]), torch.randn(16, 4)
+    for model in (made, copy.deepcopy(made), pickle.loads(pickle.dumps(made))):
+        assert not torch.equal(model.train()(x), model(x))
+        assert torch.equal(model.eval()(x), model(x))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model, x: model.relu(x),
+        lambda _, x: x.relu_(),
+        lambda _, x: functional.relu(x, inplace=True),
+        lambda _, x: x.clamp_(min=0),
+    ],
+)
+def test_an_in_place_activation_leaves_both_signs(change):
+    torch.manual_seed(0)
+    model, seen = binarize(Around(lambda model, x: (change(model, x), x)[1])), []
+    model.last.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    model(torch.randn(64, 4))
+    assert 0.2 < (seen[0] < 0).float().mean() < 0.8
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda model, x: x + torch.randn_like(x) if model.training else x, "another path"),
+        (lambda model, x: functional.dropout(x, 0.5 * model.training), "another path"),
+        (lambda model, x: x * torch.tensor(1.0 + model.training), "another path"),
+        (lambda _, x: (x.view(-1).relu_(), x)[1], "through a view"),
+        (lambda _, x: (x.flatten(1), x.relu_())[0], "through a view"),
+        (lambda _, x: (x.sigmoid_(), x)[1], "never negative"),
+    ],
+)
+def test_what_a_trace_would_get_wrong_is_refused(step, message):
+    with pytest.raises(edge3d.Error, match=message):
+        binarize(Around(step))
