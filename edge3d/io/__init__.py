@@ -33,6 +33,7 @@ def read_points(
     *,
     samples: int = MESH_SAMPLES,
     layout: str | None = None,
+    columns: int | None = None,
     topic: str | None = None,
 ) -> np.ndarray:
     """The file's finite points, float64 [N, 3], in its own units.
@@ -40,9 +41,10 @@ def read_points(
     Args:
         samples: how many points to spread over a mesh, by area.
         layout: of a .bin file whose contents leave it in doubt: "kitti", "nuscenes" or "sydney".
+        columns: instead of `layout`, how many float32 values it has to a point, x, y and z first.
         topic: of a bag that has several PointCloud2 topics. The first message is read.
     """
-    geometry = read_geometry(path, layout=layout, topic=topic)
+    geometry = read_geometry(path, layout=layout, columns=columns, topic=topic)
     if (surface := geometry.sample_surface(samples)) is not None:
         return surface
     points = geometry.vertices
@@ -55,7 +57,11 @@ def read_points(
 
 
 def read_geometry(
-    path: StrPath, *, layout: str | None = None, topic: str | None = None
+    path: StrPath,
+    *,
+    layout: str | None = None,
+    columns: int | None = None,
+    topic: str | None = None,
 ) -> Geometry:
     """The vertices and triangles, with no sampling."""
     file = Path(path)
@@ -71,12 +77,17 @@ def read_geometry(
     if size > MAX_FILE_BYTES and reader != "ros":  # A bag is read a message at a time.
         raise Error(f"{path} is larger than the limit of 2 GiB. Split it into tiles.")
 
-    options = {"raw_scans": {"layout": layout}, "ros": {"topic": topic}}.get(reader, {})
+    options: dict[str, dict[str, object]] = {
+        "raw_scans": {"layout": layout, "columns": columns},
+        "ros": {"topic": topic},
+    }
     with (
         explained(f"cannot read {path}", "Check that it is whole and has the right suffix."),
         np.errstate(invalid="ignore"),  # Some sensors write signalling NaNs.
     ):
-        geometry: Geometry = import_module(f"edge3d.io.{reader}").read(file, **options)
+        geometry: Geometry = import_module(f"edge3d.io.{reader}").read(
+            file, **options.get(reader, {})
+        )
         check_count(len(geometry.vertices))
     return geometry
 

@@ -1,5 +1,8 @@
-"""Headerless .bin scans. Their size does not give the layout, since a nuScenes sweep also divides
-into KITTI's records, so each layout is tried against what its columns can hold."""
+"""Headerless .bin scans: Sydney's records, or rows of float32 that start with x, y and z.
+
+A file's size does not give its layout, since a nuScenes sweep also divides into KITTI's records.
+Its contents do: by the period of its values, or else by what each layout's columns can hold.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,8 +11,10 @@ import numpy as np
 
 from edge3d.errors import Error
 from edge3d.io.geometry import Geometry, check_count, side_by_side
+from edge3d.io.row_width import row_width
 
 _XYZ = ("xyz", "<f4", 3)
+_HEAD = 4096  # Records tested for what their columns hold.
 
 
 def _between(values: np.ndarray, low: float, high: float) -> bool:
@@ -20,9 +25,19 @@ def _are_bytes(values: np.ndarray) -> bool:
     return _between(values, 0, 255) and np.array_equal(values, np.round(values))
 
 
+def _are_intensities(values: np.ndarray) -> bool:
+    return _between(values, 0, 1) or _are_bytes(values)
+
+
+def _are_coordinates(points: np.ndarray) -> bool:
+    """Float64 or integers, read as float32, give absurd magnitudes or columns of zeros."""
+    sizes = np.abs(points)
+    is_absurd = (sizes > 1e9) & (sizes < np.inf) | (sizes > 0) & (sizes < 1e-18)
+    return is_absurd.mean() < 0.05 and sizes[:, ::2].any() == sizes.any()
+
+
 def _is_kitti(records: np.ndarray) -> bool:
-    intensity = records["intensity"]
-    return _between(intensity, 0, 1) or _are_bytes(intensity)
+    return _are_intensities(records["intensity"])
 
 
 def _is_nuscenes(records: np.ndarray) -> bool:
@@ -50,28 +65,71 @@ def sydney_z_up(points: np.ndarray) -> np.ndarray:
     return points * np.array([1, -1, -1], points.dtype)
 
 
-def read(path: Path, layout: str | None) -> Geometry:
+def read(path: Path, layout: str | None, columns: int | None) -> Geometry:
     data = np.asarray(np.memmap(path, np.uint8, "r"))
-    layout = layout or _recognise(path, data)
+    if layout and columns is not None:
+        raise Error("a .bin file's layout gives its columns. Name only one of the two.")
+    if columns is not None:
+        dtype = _rows_of(columns)
+    else:
+        dtype = _named(path, data, layout) if layout else _recognised(path, data)
+    if len(data) % dtype.itemsize:
+        raise ValueError(f"its size is not a whole number of {dtype.itemsize}-byte points")
+    check_count(len(data) // dtype.itemsize)
+    points = side_by_side(list(data.view(dtype)["xyz"].T))
+    return Geometry(sydney_z_up(points) if dtype == _LAYOUTS["sydney"][0] else points)
+
+
+def _rows_of(columns: int) -> np.dtype:
+    if columns < 3:
+        raise Error(f"a point needs x, y and z, so columns cannot be {columns}. Give 3 or more.")
+    return np.dtype([_XYZ, ("rest", "<f4", (columns - 3,))])
+
+
+def _floats(data: np.ndarray) -> np.ndarray:
+    return data[: len(data) // 4 * 4].view("<f4")
+
+
+def _fits(data: np.ndarray, layout: str) -> bool:
+    dtype, is_plausible = _LAYOUTS[layout]
+    return len(data) % dtype.itemsize == 0 and is_plausible(data.view(dtype)[:_HEAD])
+
+
+def _named(path: Path, data: np.ndarray, layout: str) -> np.dtype:
     if layout not in _LAYOUTS:
         raise Error(f"there is no layout {layout!r}. Choose one of: {', '.join(_LAYOUTS)}.")
     dtype, _ = _LAYOUTS[layout]
-    if len(data) % dtype.itemsize:
-        raise ValueError(f"its size is not a whole number of {layout} points")
-    check_count(len(data) // dtype.itemsize)
-    points = side_by_side(list(data.view(dtype)["xyz"].T))
-    return Geometry(sydney_z_up(points) if layout == "sydney" else points)
+    if _fits(data, "sydney"):
+        width, advice = _LAYOUTS["sydney"][0].itemsize, "layout sydney"
+    elif columns := row_width(_floats(data)):
+        width, advice = 4 * columns, f"--columns {columns}"
+    else:
+        return dtype
+    # Sydney's 34-byte records line up with floats every second time.
+    if width != dtype.itemsize and (layout, width) != ("sydney", 68):
+        raise Error(
+            f"{path} has {width} bytes to a point, and {layout} has {dtype.itemsize}. "
+            f"Read it with {advice}."
+        )
+    return dtype
 
 
-def _recognise(path: Path, data: np.ndarray) -> str:
-    fitting = [
-        name
-        for name, (dtype, is_plausible) in _LAYOUTS.items()
-        if len(data) % dtype.itemsize == 0 and is_plausible(data.view(dtype)[:4096])
-    ]
-    if len(fitting) == 1:
-        return fitting[0]
-    found = (
-        f"could be {' or '.join(fitting)}" if fitting else "is cut short or fits no known layout"
+def _recognised(path: Path, data: np.ndarray) -> np.dtype:
+    if _fits(data, "sydney"):
+        return _LAYOUTS["sydney"][0]
+    values, found = _floats(data), "is cut short, is not float32 or does not show its width"
+    if not (columns := row_width(values)):
+        fitting = [name for name in _LAYOUTS if _fits(data, name)]
+        # Where any value could be an intensity, a column of them is no evidence.
+        if len(fitting) == 1 and not _are_intensities(values[:_HEAD]):
+            columns = _LAYOUTS[fitting[0]][0].itemsize // 4
+        elif fitting:
+            found = f"could be {' or '.join(fitting)}, or have another width"
+    if columns and len(data) % (4 * columns) == 0:
+        records = data.view(_rows_of(columns))
+        if _are_coordinates(records[: _HEAD // 8]["xyz"]):
+            return records.dtype
+    raise Error(
+        f"{path} has no header, and {found}. Give its number of float32 columns with --columns, "
+        f"or name its layout: {', '.join(_LAYOUTS)}."
     )
-    raise Error(f"{path} has no header, and {found}. Name its layout: {', '.join(_LAYOUTS)}.")

@@ -1,9 +1,7 @@
 """Delimited text, with or without titles, a header and a count line."""
 
-import csv
 import itertools
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,45 +9,31 @@ import numpy as np
 from edge3d.errors import Error
 from edge3d.io.geometry import Geometry
 from edge3d.io.raw_scans import sydney_z_up
+from edge3d.io.text_lines import (
+    BLANK,
+    Dialect,
+    count_numbers,
+    is_blank_or_comment,
+    is_number,
+    is_row,
+    words_of,
+)
 
 _MAX_PREAMBLE = 200
-_NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_MAX_FOOTER = 20
+_SAMPLED_ROWS = 100  # From which a table's habits are judged.
+_MANY_ROWS = 10  # Enough that what they all share is no coincidence.
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SYDNEY_ROW = re.compile(r"\d{8}T\d{6}(\.\d+)?(,[^,]+){8}")
 # The mark of a spreadsheet's error, such as #REF!, would turn a bad row into a comment.
 _ERROR_MARK = re.compile(r"#(?=N/A|NAME\?|[A-Z/0]+!)")
+_TOTAL = re.compile(r"(grand |sub ?)?totals?( points| rows)?|sum|mean|average|avg")
+_STATISTIC = re.compile(r"min(imum)?|max(imum)?|median|count|st(d|d? ?dev)")
 _COLUMN_NAMES = (
     ("x", "easting", "east"),
     ("y", "northing", "north"),
     ("z", "elevation", "height", "altitude"),
 )
-_BLANK = " \t\xa0,;|\"'"
-
-
-@dataclass(frozen=True)
-class _Dialect:
-    delimiter: str | None  # None for any run of spaces and tabs.
-
-    @classmethod
-    def of(cls, line: str) -> "_Dialect":
-        for delimiter in ";|":
-            if delimiter in line:
-                return cls(delimiter)
-        # In "1,5 2,5 3,5" the commas are decimal, and in "1, 2, 3" they are not.
-        words = re.sub(r'"[^"]*"', "0", line).split()
-        if "," in line and (len(words) < 3 or any("," in (w[0], w[-1]) for w in words)):
-            return cls(",")
-        return cls("\t" if line.strip().count("\t") >= 2 else None)
-
-    def split(self, line: str) -> list[str]:
-        if self.delimiter is None:
-            line = " ".join(line.split())
-        fields = next(
-            csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True), []
-        )
-        while fields and not fields[-1].strip():
-            fields.pop()
-        return [field.strip() for field in fields]
 
 
 def read(path: Path) -> Geometry:
@@ -57,92 +41,180 @@ def read(path: Path) -> Geometry:
     if "\0" in text:
         raise Error(f"{path} is not UTF-8 text. Save it as UTF-8, or give it its right suffix.")
     lines = _ERROR_MARK.sub("", text).replace("\N{MINUS SIGN}", "-").splitlines()
-    start = next((i for i, line in enumerate(lines[:_MAX_PREAMBLE]) if _is_data(line)), None)
+    start = next((i for i, line in enumerate(lines[:_MAX_PREAMBLE]) if is_row(line)), None)
     if start is None:
         raise Error(f"{path} has no line with three numbers. It needs x, y and z on each line.")
-    if _SYDNEY_ROW.fullmatch(lines[start].strip()):
-        return Geometry(sydney_z_up(_Table(path, lines, start).numbers([3, 4, 5])))
-
     table = _Table(path, lines, start)
-    points = table.numbers(table.coordinate_columns())
-    claimed = lines[start - 1].strip(_BLANK) if start else ""
+    if _SYDNEY_ROW.fullmatch(lines[start].strip()):
+        return Geometry(sydney_z_up(table.numbers([3, 4, 5])))
+
+    points = table.points()
+    claimed = lines[start - 1].strip(BLANK) if start else ""
     if path.suffix.lower() == ".pts" and claimed.isdecimal() and int(claimed) > len(points):
         raise Error(f"{path} promises {claimed} points and has {len(points)}. Copy it again.")
     return Geometry(points)
 
 
-def _is_skipped(line: str) -> bool:
-    content = line.strip(_BLANK)
-    return not content or content.startswith(("#", "//"))
-
-
-def _is_data(line: str) -> bool:
-    fields = [] if _is_skipped(line) else list(filter(None, _Dialect.of(line).split(line)))
-    numbers = sum(bool(_NUMBER.fullmatch(field)) for field in fields)
-    return numbers >= 3 and 2 * numbers >= len(fields)
-
-
 class _Table:
     def __init__(self, path: Path, lines: list[str], start: int) -> None:
-        self._path, self._lines, self._start = path, lines, start
-        self._dialect = _Dialect.of(lines[start])
-        self._first_row = self._dialect.split(lines[start])
+        self._path, self._lines = path, lines
+        self._dialect = Dialect.of(lines[start])
+        self._most_numbers: int | None = None  # That a row may hold, where that needs checking.
+        self._start_at(start)
 
-    def coordinate_columns(self) -> list[int]:
-        width = len(self._first_row)
-        headers = [
-            [_column_name(field) for field in self._dialect.split(self._without_units(line))]
+    def _start_at(self, start: int) -> None:
+        numbers = (n for n in range(start, len(self._lines)) if self._fields(n))
+        self._start = next(numbers, start)
+        rest = itertools.islice(numbers, _SAMPLED_ROWS)
+        self._first_row, *self._next_rows = map(self._fields, [self._start, *rest])
+
+    def _fields(self, number: int) -> list[str]:
+        line = self._lines[number]
+        return [] if is_blank_or_comment(line) else self._dialect.split(line)
+
+    def points(self) -> np.ndarray:
+        self._drop_summaries()
+        columns = self._numbered_columns() or self._named_columns()
+        if not columns:
+            self._refuse_doubtful_title()
+            self._refuse_doubtful_columns()
+        columns = columns or [0, 1, 2]
+        self._include_earlier_rows(columns)
+        points = self.numbers(columns)
+        return points[:-1] if _ends_in_its_total(points) else points
+
+    def _drop_summaries(self) -> None:
+        """A spreadsheet's totals. One that has subtotals has a total at its end too."""
+        footer = range(max(self._start + 1, len(self._lines) - _MAX_FOOTER), len(self._lines))
+        labels = {n: words_of(self._lines[n]) for n in footer if self._fields(n)}
+        for number, label in labels.items():
+            if _STATISTIC.fullmatch(label):
+                problem = f"is labelled {label!r}, so may be no point. Remove or rename it"
+                raise self._error(number, problem)
+        if any(map(_TOTAL.fullmatch, labels.values())):
+            for number in range(self._start + 1, len(self._lines)):
+                if _TOTAL.fullmatch(words_of(self._lines[number])):
+                    self._lines[number] = ""
+            self._start_at(self._start)
+
+    def _numbered_columns(self) -> list[int] | None:
+        """Passes over a header such as pandas writes for an array: "0,1,2", or ",0,1,2" above an
+        index. Gives the coordinates' columns in the second case."""
+        has_index = self._first_row[0] == ""
+        names = self._first_row[has_index:]
+        from_zero, from_one = ([str(n + i) for i in range(len(names))] for n in (0, 1))
+        if names not in (from_zero, from_one) or not self._next_rows or self._header():
+            return None
+        has_decimals = all(any(map(_is_fraction, row)) for row in self._next_rows)
+        if has_index or (names == from_zero and has_decimals):
+            self._lines[self._start] = ""
+            self._start_at(self._start)
+            return [1, 2, 3] if has_index else None
+        if names == from_zero or (has_decimals and len(self._next_rows) >= _MANY_ROWS):
+            problem = "could be a point or the columns' numbers. Name the columns x, y and z"
+            raise self._error(self._start, problem)
+        return None
+
+    def _preamble(self) -> list[list[str]]:
+        """The column names that each line above the rows would give, from the nearest up."""
+        return [
+            [_column_name(field) for field in self._dialect.split(_without_units(line))]
             for line in reversed(self._lines[: self._start])
         ]
-        for names in headers:
-            found = [
-                [i for alias in aliases for i, name in enumerate(names) if name == alias]
-                for aliases in _COLUMN_NAMES
-            ]
-            if not all(found) or (len(names) > width and self._dialect.delimiter is None):
-                continue
-            if len(names) < width and (self._dialect.delimiter == "," or found[0][0]):
-                raise self._error(
-                    self._start,
-                    f"has {width} values under {len(names)} column names. Name every column, and "
-                    "write decimals with a point",
-                )
-            if any(names.count(names[columns[0]]) > 1 for columns in found):
-                raise Error(f"{self._path} names x, y or z twice. Keep one column of each.")
-            return [columns[0] for columns in found]
-        if width > 3 and any(len(names) == width and all(names) for names in headers[:1]):
-            raise Error(
-                f"cannot tell which columns of {self._path} are coordinates: they are "
-                f"{', '.join(headers[0])}. Name them x, y and z."
-            )
-        self._refuse_doubtful_columns()
-        return [0, 1, 2]
 
-    def _without_units(self, line: str) -> str:
-        return re.sub(r"\s*(\([^)]*\)|\[[^]]*\])", "", line.lstrip("#/% "))
+    def _header(self) -> list[str] | None:
+        # Words with spaces between them, and more of them than a row has values, are a title.
+        most = len(self._first_row) if self._dialect.delimiter is None else np.inf
+        for names in self._preamble():
+            if len(names) <= most and all(set(aliases) & set(names) for aliases in _COLUMN_NAMES):
+                return names
+        return None
+
+    def _named_columns(self) -> list[int] | None:
+        width, names = len(self._first_row), self._header()
+        if names is None:
+            nearest = next(iter(self._preamble()), [])
+            if 3 < width == len(nearest) and all(nearest) and count_numbers(nearest) < 2:
+                raise Error(
+                    f"cannot tell which columns of {self._path} are coordinates: they are "
+                    f"{', '.join(nearest)}. Name them x, y and z."
+                )
+            return None
+        chosen = [next(name for name in aliases if name in names) for aliases in _COLUMN_NAMES]
+        if any(names.count(name) > 1 for name in chosen):
+            raise Error(f"{self._path} names x, y or z twice. Keep one column of each.")
+        columns = [names.index(name) for name in chosen]
+        is_worded = count_numbers(self._first_row) < len(names)
+        if len(names) < width and not is_worded:
+            if self._dialect.delimiter == "," or columns[0] or self._starts_with_row_numbers():
+                raise self._too_many_values(self._start, width, len(names))
+        elif not all(is_number(field) for field in self._first_row[: max(columns)] if field):
+            # A delimiter inside a name, as in "pole 4", would shift the coordinates after it.
+            self._most_numbers = len(names) - 1
+        return columns
+
+    def _too_many_values(self, number: int, values: int, names: int) -> Error:
+        return self._error(
+            number,
+            f"has {values} values under {names} column names. Name every column, quote any text, "
+            "and write decimals with a point",
+        )
+
+    def _refuse_doubtful_title(self) -> None:
+        """Such as "2024 05 03 north yard", above rows that have no words."""
+        rows = [self._first_row, *self._next_rows]
+        first, *others = (count_numbers(row) < len(row) for row in rows)
+        is_whole = not any(map(_is_fraction, self._first_row))
+        if first and is_whole and len(others) >= _MANY_ROWS and not any(others):
+            raise self._error(self._start, "could be a title or a point. Start a title with #")
 
     def _refuse_doubtful_columns(self) -> None:
         if len(self._first_row) == 3:
             return
-        lines = itertools.filterfalse(_is_skipped, self._lines[self._start : self._start + 100])
-        rows = [self._dialect.split(line) for line in lines]
-        fields = [field for row in rows for field in row]
-        if self._dialect.delimiter == "," and not any("." in field for field in fields):  # noqa: SIM102
-            if any(re.fullmatch(r"-0|0\d+", field) for field in fields):
-                raise self._error(
-                    self._start,
-                    "seems to use commas both between values and for decimals. Save it with "
-                    "decimal points or with semicolons",
-                )
-        counts_up = [row[0] for row in rows] in (
-            [str(first + i) for i in range(len(rows))] for first in (0, 1)
-        )
-        if counts_up and len(rows) > 2:
+        fields = [field for row in [self._first_row, *self._next_rows] for field in row]
+        has_only_commas = self._dialect.delimiter == "," and not any("." in x for x in fields)
+        if has_only_commas and any(re.fullmatch(r"-0|0\d+", field) for field in fields):
             raise self._error(
-                self._start, "may start with a row number. Add a header naming x, y and z"
+                self._start,
+                "seems to use commas both between values and for decimals. Save it with "
+                "decimal points or with semicolons",
+            )
+        if self._starts_with_row_numbers():
+            raise self._error(
+                self._start, "may start with a row number or a time. Add a header naming x, y and z"
             )
 
+    def _starts_with_row_numbers(self) -> bool:
+        """Whole numbers that only rise, or that stand before fractions; or seconds since 1970."""
+        rows = [self._first_row, *self._next_rows]
+        if count_numbers(self._first_row[:4]) < 4:
+            return False
+        if re.match(r"\d{10}", self._first_row[0]):
+            return True
+        if len(rows) < 2 or not all(row[0].isdecimal() for row in rows):
+            return False
+        numbers = [int(row[0]) for row in rows]
+        rises = len(rows) > 2 and all(a < b for a, b in itertools.pairwise(numbers))
+        fractions = [
+            any(_is_fraction(x) for row in rows for x in row[i : i + 1]) for i in (1, 2, 3)
+        ]
+        return rises or (all(fractions) and 2 * len(set(numbers)) > len(rows))
+
+    def _include_earlier_rows(self, columns: list[int]) -> None:
+        """Lines just above the first row that are rows with many words, or with a bad value."""
+        for number in reversed(range(self._start)):
+            if not (fields := self._fields(number)):
+                continue
+            found = count_numbers([fields[column] for column in columns if column < len(fields)])
+            if found < (2 if len(fields) == len(self._first_row) or self._dialect.delimiter else 3):
+                return
+            if found < 3 and not any(map(_is_fraction, fields)):
+                return  # Such as an image's width and height.
+            self._start_at(number)
+
     def numbers(self, columns: list[int]) -> np.ndarray:
+        if self._most_numbers:
+            return self._numbers_row_by_row(columns)
         last = len(self._first_row) - 1  # Read too, so that a row cut short is noticed.
         try:
             table = np.loadtxt(
@@ -157,17 +229,18 @@ class _Table:
         return np.ascontiguousarray(table[:, :3])
 
     def _numbers_row_by_row(self, columns: list[int]) -> np.ndarray:
-        """For decimal commas and blank rows, and to name the line that is wrong."""
+        """For decimal commas, words and blank rows, and to name the line that is wrong."""
         cells: list[tuple[int, str]] = []
-        for number, line in enumerate(self._lines[self._start :], self._start):
-            fields = [] if _is_skipped(line) else self._dialect.split(line)
+        for number in range(self._start, len(self._lines)):
+            fields = self._fields(number)
             is_count = len(fields) == 1 and fields[0].isdecimal() and number + 1 < len(self._lines)
             if not fields or (is_count and self._path.suffix.lower() == ".pts"):
                 continue
             if len(fields) <= max(columns):
-                raise self._error(
-                    number, f"has too few values: {line[:60]!r}. Complete or remove it"
-                )
+                problem = f"has too few values: {self._lines[number][:60]!r}. Complete or remove it"
+                raise self._error(number, problem)
+            if (most := self._most_numbers) and count_numbers(fields) > most < len(fields) - 1:
+                raise self._too_many_values(number, len(fields), most + 1)
             cells += [(number, fields[column]) for column in columns]
         self._refuse_doubtful_commas(cells)
         return np.array([self._parse(*cell) for cell in cells]).reshape(-1, 3)
@@ -198,9 +271,27 @@ class _Table:
         return Error(f"line {number + 1} of {self._path} {problem}.")
 
 
+def _is_fraction(field: str) -> bool:
+    return is_number(field) and ("." in field or "," in field)
+
+
+def _ends_in_its_total(points: np.ndarray) -> bool:
+    """Whatever its label: the last row is the sum of the others, and lies outside them."""
+    others, last = points[:-1], points[-1]
+    if len(others) < _MANY_ROWS:
+        return False
+    with np.errstate(over="ignore"):
+        is_sum = all(np.isclose(others[:, i].sum(), last[i], 1e-4, 1e-2) for i in range(3))
+    return is_sum and np.abs(last).max() > 2 * np.abs(others).max()
+
+
+def _without_units(line: str) -> str:
+    return re.sub(r"\s*(\([^)]*\)|\[[^]]*\])", "", line.lstrip("#/% "))
+
+
 def _column_name(field: str) -> str:
     """The last word of a name such as "Points:X" or "pos_x"."""
-    name = field.lower().strip(_BLANK)
+    name = field.lower().strip(BLANK)
     match = re.fullmatch(
         r"(?:(?:points?|pos|position|coords?)[ _:.]?)?([xyz])(?:[ _](?:m|mm|cm|coord))?", name
     )

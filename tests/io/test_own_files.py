@@ -58,6 +58,62 @@ def test_doubtful_text_is_refused_by_name(read, text, message):
         read(text)
 
 
+ROWS = np.round(np.random.default_rng(0).uniform(10, 11, (30, 3)), 3)
+
+
+def table(row, header=None, footer=None):
+    """`row` formats x, y, z and the row's index, or gives that format for an index."""
+    lines = [(row(i) if callable(row) else row).format(*xyz, i) for i, xyz in enumerate(ROWS)]
+    return "\n".join(line for line in [header, *lines, footer] if line) + "\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        table(lambda i: "{},{},{}," + ("top of kerb" if i < 20 else "tree"), "x,y,z,description"),
+        table(lambda i: "{} {} {} " + ("top of the old kerb" if i < 20 else "tree")),
+        table("{} {} {} kerb; top, 2 m | old"),
+        table("{} {} {} total station", "x y z note"),
+        table("a,b,c,d,{},{},{}", "kind,owner,state,note,x,y,z"),
+        table(lambda i: "a b {} {} {} " + ("c d e" if i < 20 else "c"), "kind owner x y z note"),
+        table("{},{},{}", "0,1,2"),
+        table("{3},{0},{1},{2}", ",0,1,2"),
+        table("{},{},{},0.5", "0,1,2,3"),
+        table("{3},{0},{1},{2}", "id,x,y,z", "Total,1,2,3\nAverage,10.5,10.5,10.5"),
+        table(lambda i: "p,{},{},{}" + "\nSubtotal,1,2,3" * (i == 2), "n,x,y,z", "Total,1,2,3"),
+        table("{3},{0},{1},{2}", "id,x,y,z", "Summe,{:.2f},{:.2f},{:.2f}".format(*ROWS.sum(0))),
+        table("{} {} {}", "640 480", "Total: 30 points"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_every_row_is_read_and_nothing_else(read, text):
+    np.testing.assert_array_equal(read(text), ROWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (table("10{3:02},{0},{1},{2}"), "row number"),
+        (table(lambda i: f"{i * 7 % 31} " + "{} {} {} kerb"), "row number"),
+        (table("17000000{3:02}.5 {0} {1} {2}"), "or a time"),
+        (table('"{3}" {0} {1} {2}', '"x" "y" "z"'), "4 values under 3"),
+        (
+            table(lambda i: "pole " + "4 " * (i == 9) + "{} {} {}", "name x y z"),
+            "line 11.*5 values",
+        ),
+        (table("{},{},{}", "1,2,3"), "columns' numbers"),
+        ("0,1,2\n4,4,4\n5,1,0\n", "columns' numbers"),
+        (table("{} {} {}", "2024 05 03 north yard"), "a title or a point"),
+        (table("{},{},{}", "10.5,,10.5"), "line 1.*where a coordinate should be"),
+        (table("{3},{0},{1},{2}", "id,x,y,z", "max,11,11,11"), "line 32.*'max'"),
+    ],
+    ids=lambda text: text[:40],
+)
+def test_a_row_or_a_column_that_may_be_no_point_is_refused(read, text, message):
+    with pytest.raises(Error, match=message):
+        read(text)
+
+
 def test_a_comment_may_follow_a_row(read):
     assert read("1,2,3\n4,5,6 # The last.\n").tolist() == [[1, 2, 3], [4, 5, 6]]
 
@@ -99,6 +155,56 @@ def test_a_scan_that_fits_two_layouts_needs_its_name(read):
     with pytest.raises(Error, match="could be kitti or nuscenes"):
         read(data, "scan.bin")
     assert len(read(data, "scan.bin", layout="nuscenes")) == 4
+
+
+def room(*others):
+    """Points in a room, and more columns by name."""
+    rng = np.random.default_rng(0)
+    points = rng.uniform(0, 1, (240, 3)) * (8, 5, 3) - (4, 0, 0)
+    columns = {
+        "colour": rng.integers(256, size=(240, 3)),
+        "shade": rng.random((240, 3)),
+        "intensity": rng.random(240),
+        "raw": rng.integers(65536, size=240),
+        "label": rng.integers(13, size=240),
+    }
+    return np.column_stack([points, *(columns[name] for name in others)]).astype("<f4")
+
+
+@pytest.mark.parametrize(
+    "others",
+    [
+        "",
+        "raw",
+        "raw intensity",
+        "colour",
+        "colour label",
+        "intensity colour label",
+        "colour shade",
+    ],
+)
+def test_a_scan_of_any_width(read, others):
+    rows = room(*others.split())
+    for options in ({}, {"columns": rows.shape[1]}):
+        np.testing.assert_array_equal(read(rows.tobytes(), "scan.bin", **options), rows[:, :3])
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (room("colour"), {"layout": "kitti"}, "--columns 6"),
+        (room("intensity"), {"layout": "nuscenes"}, "--columns 4"),
+        (room("colour"), {"columns": 7}, "whole number of 28-byte"),
+        (room(), {"columns": 2}, "3 or more"),
+        (room("colour").ravel()[:-3], {}, "cut short"),
+        (room("intensity").astype("<f8"), {}, "not float32"),
+        (room().round().astype("<f8"), {}, "float32"),
+        (np.random.default_rng(0).random((404, 3), "f4"), {}, "another width"),
+    ],
+)
+def test_a_scan_is_never_forced_into_a_width(read, rows, options, message):
+    with pytest.raises(Error, match=message):
+        read(rows.tobytes(), "scan.bin", **options)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,64 @@
+"""What one line of a text table is: how it is delimited, and whether it is a row of numbers."""
+
+import csv
+import re
+from dataclasses import dataclass
+
+BLANK = " \t\xa0,;|\"'"
+
+_NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str | None  # None for any run of spaces and tabs.
+
+    @classmethod
+    def of(cls, line: str) -> "Dialect":
+        """The first that finds three numbers. A mark in a row's words is thus no delimiter."""
+        # In "1,5 2,5 3,5 4,5,6,7" the commas are decimal, and in "1, 2, 3" they are not.
+        words = line.split()[:3]
+        is_spaced = count_numbers(words) == 3 and not any("," in (w[0], w[-1]) for w in words)
+        for delimiter in "\t" if is_spaced else ";|\t,":
+            if delimiter in line and count_numbers(cls(delimiter).split(line)) >= 3:
+                return cls(delimiter)
+        return cls(None)
+
+    def split(self, line: str) -> list[str]:
+        if self.delimiter is None:
+            line = " ".join(line.split())
+        fields = next(
+            csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True), []
+        )
+        while fields and not fields[-1].strip():
+            fields.pop()
+        return [field.strip() for field in fields]
+
+
+def is_number(field: str) -> bool:
+    return bool(_NUMBER.fullmatch(field))
+
+
+def count_numbers(fields: list[str]) -> int:
+    return sum(map(is_number, fields))
+
+
+def is_blank_or_comment(line: str) -> bool:
+    content = line.strip(BLANK)
+    return not content or content.startswith(("#", "//"))
+
+
+def is_row(line: str) -> bool:
+    """A title may hold three numbers too, but as a few of its words, and not at its start."""
+    if is_blank_or_comment(line):
+        return False
+    dialect = Dialect.of(line)
+    fields = dialect.split(line)
+    if dialect.delimiter or count_numbers(fields[:3]) == 3 or count_numbers(fields[1:4]) == 3:
+        return True
+    return count_numbers(fields) >= max(3, len(fields) / 2)
+
+
+def words_of(line: str) -> str:
+    """The line without its numbers and marks, in lower case."""
+    return " ".join(re.findall(r"(?<![\w.])[^\W\d]\w*", line.lower()))
