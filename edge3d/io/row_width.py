@@ -22,7 +22,7 @@ def row_width(values: np.ndarray) -> int | None:
     lags = min(_MAX_WIDTH, features.shape[1] // 3)
     pairs = features[:, lags:].size
     # At lags 1, 2 and so on.
-    correlation = sum(np.correlate(row[1:], row[:-lags]) for row in features) / pairs
+    correlation = np.sum([np.correlate(row[1:], row[:-lags]) for row in features], 0) / pairs
     highest = correlation.max()
     if highest < _SIGNIFICANT / np.sqrt(pairs):
         return None

@@ -160,7 +160,7 @@ def test_a_scan_that_fits_two_layouts_needs_its_name(read):
 def room(*others):
     """Points in a room, and more columns by name."""
     rng = np.random.default_rng(0)
-    points = rng.uniform(0, 1, (240, 3)) * (8, 5, 3) - (4, 0, 0)
+    points = rng.uniform(0, 1, (240, 3)) * (8, 5, 3) - (0, 4, 0)
     columns = {
         "colour": rng.integers(256, size=(240, 3)),
         "shade": rng.random((240, 3)),
