@@ -9,8 +9,8 @@ import numpy as np
 from torch import nn
 
 import peers
-from edge3d import native
 from edge3d import nn as binary
+from edge3d.ops import native
 from harness import calibrated, engine_of, exported, fastest, medians
 from native_programs import limits
 from report import Report

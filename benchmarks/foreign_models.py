@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from edge3d import ops
-from edge3d.clouds import pad_clouds
+from edge3d.io.clouds import pad_clouds
 from hand_rewrite import hand_rewrite
 from harness import (
     calibrated,

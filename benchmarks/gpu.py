@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from edge3d import Engine, backends, ops
+from edge3d.checking.inputs import random_object
 from edge3d.profiling.hardware import Hardware
-from edge3d.sample_inputs import random_object
 from edge3d.terminal import format_bytes
 from edge3d_train import models
 from edge3d_train.recipe import ModelSettings

@@ -10,8 +10,10 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from edge3d.lowering import lower_baseline
-from edge3d.model_file import ModelFile, serialize
+from edge3d.compiler.lowering import lower_baseline
+from edge3d.compiler.model_file import ModelFile
+from edge3d.compiler.target import PORTABLE
+from edge3d.graph.nodes import serialize
 from edge3d.ops.body_parts import constants
 
 _CLOSENESS = f"""
@@ -79,7 +81,7 @@ _BODIES = [
 
 def hand_rewrite(path: Path) -> Path:
     """For a batch of one."""
-    model = lower_baseline(ModelFile.open(path).proto, fuse=False).model
+    model = lower_baseline(ModelFile.open(path).proto, PORTABLE).model
     for body in _BODIES:
         proto = onnx.parser.parse_function(f'<domain: "edge3d", opset_import: ["": 18]> {body}')
         function = ir.serde.deserialize_function(proto)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge3d import native
+from edge3d.ops import native
 from harness import medians, scratch_path
 from support import native_builds
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from onnxruntime import quantization
 
-from edge3d.backends.onnxruntime import stock_session
+from edge3d.backends.onnxruntime.cpu import stock_session
 from harness import scratch_path
 
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report each run.

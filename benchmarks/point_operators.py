@@ -12,7 +12,8 @@ from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 
 import sample_clouds as clouds
-from edge3d import native, ops
+from edge3d import ops
+from edge3d.ops import native
 from harness import fastest, in_rotation, medians
 from native_programs import bytes_per_second, limits
 from report import Report

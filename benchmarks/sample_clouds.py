@@ -3,7 +3,7 @@
 import numpy as np
 
 import edge3d
-from edge3d.sample_inputs import random_object
+from edge3d.checking.inputs import random_object
 from harness import SHARED, real_clouds
 
 Clouds = list[np.ndarray]

@@ -6,7 +6,7 @@ import torch
 
 import sample_clouds
 from edge3d import Engine, ops, pretrained
-from edge3d.clouds import pad_clouds
+from edge3d.io.clouds import pad_clouds
 from harness import Call, medians, plan_of, real_clouds
 from report import Report
 

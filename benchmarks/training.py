@@ -5,7 +5,7 @@ import copy
 
 import torch
 
-from edge3d.clouds import pad_clouds
+from edge3d.io.clouds import pad_clouds
 from edge3d_train.fused import fuse
 from edge3d_train.hardware import keep_freed_memory, mixed_precision
 from edge3d_train.models import Recognizer

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 
 import peers
-from edge3d import Engine, native, ops, pretrained
-from edge3d.clouds import pad_clouds
+from edge3d import Engine, ops, pretrained
+from edge3d.io.clouds import pad_clouds
+from edge3d.ops import native
 from edge3d.terminal import format_bytes
 from edge3d_train import models
 from edge3d_train.checkpoint import Checkpoint

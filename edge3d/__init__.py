@@ -7,16 +7,21 @@ from edge3d.errors import Error
 
 if TYPE_CHECKING:
     from edge3d import nn, ops
-    from edge3d.builder import build
-    from edge3d.engine import Engine
+    from edge3d.compiler.build import build
     from edge3d.io import read_points
-    from edge3d.native import library_path
+    from edge3d.ops.native import library_path
+    from edge3d.runtime.engine import Engine
 
 __version__ = "0.2.0"
 __all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_points"]
 
 # Loaded on first use: a robot that only runs engines should not wait for ONNX or need torch.
-_HOMES = {"Engine": "engine", "build": "builder", "library_path": "native", "read_points": "io"}
+_HOMES = {
+    "Engine": "runtime.engine",
+    "build": "compiler.build",
+    "library_path": "ops.native",
+    "read_points": "io",
+}
 
 
 def __getattr__(name: str) -> Any:

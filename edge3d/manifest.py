@@ -11,6 +11,9 @@ from edge3d.errors import Error, explained
 FORMAT_VERSION = 1
 _MARKER = b"edge3d-engine:"
 
+USUAL_POINTS = 2048
+_USUAL_SIZE = 64  # Of any other free axis.
+
 
 @dataclass(frozen=True)
 class Port:
@@ -28,6 +31,13 @@ class Port:
     @property
     def is_dynamic(self) -> bool:
         return any(isinstance(size, str) for size in self.shape)
+
+    def usual_shape(self, batch: int = 1) -> list[int]:
+        free = USUAL_POINTS if len(self.shape) == 3 and 3 in self.shape[1:] else _USUAL_SIZE
+        return [
+            size if isinstance(size, int) else free if axis else batch
+            for axis, size in enumerate(self.shape)
+        ]
 
     def accepts(self, shape: tuple[int, ...]) -> bool:
         return len(shape) == len(self.shape) and all(

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import ndimage
 
 import edge3d
-from edge3d.classify import probabilities
+from edge3d.tasks.classify import probabilities
 
 NEAREST, FARTHEST = 2.5, 40.0  # Nearer points are the vehicle itself, or missing returns at zero.
 GROUND_CELL, GROUND_CLEARANCE = 1.0, 0.25

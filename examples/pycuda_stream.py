@@ -8,7 +8,7 @@ import pycuda.autoprimaryctx  # noqa: F401  The CUDA runtime uses the primary co
 from pycuda import driver, gpuarray
 
 import edge3d
-from edge3d.sample_inputs import chair
+from edge3d.checking.inputs import chair
 
 edge3d.build("voxnet-binary-modelnet10", "engine.plan", int1=True)
 engine = edge3d.Engine("engine.plan")

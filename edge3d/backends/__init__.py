@@ -8,14 +8,20 @@ from edge3d.errors import Error
 if TYPE_CHECKING:
     from edge3d.backends.base import Backend
 
-# In the order that "auto" tries them.
-NAMES = ("tensorrt", "onnxruntime-cuda", "torch", "onnxruntime")
+# By name, in the order that "auto" tries them.
+_MODULES = {
+    "tensorrt": "tensorrt.backend",
+    "onnxruntime-cuda": "onnxruntime.cuda",
+    "torch": "torch.backend",
+    "onnxruntime": "onnxruntime.cpu",
+}
+NAMES = tuple(_MODULES)
 
 
 def named(name: str) -> "Backend":
     if name not in NAMES:
         raise Error(f"there is no back end {name!r}. Choose auto or one of: {', '.join(NAMES)}.")
-    return import_module(f"edge3d.backends.{name.replace('-', '_')}").BACKEND
+    return import_module(f"edge3d.backends.{_MODULES[name]}").BACKEND
 
 
 def choose(name: str) -> "Backend":

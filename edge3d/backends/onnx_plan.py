@@ -31,7 +31,7 @@ def has_checksum(plan: bytes) -> bool:
 
 class OnnxPlanBackend(Backend):
     def build(self, model: "ir.Model", manifest: Manifest, shapes: ShapeRange) -> bytes:
-        from edge3d.model_file import serialize
+        from edge3d.graph.nodes import serialize
 
         model.metadata_props["edge3d.manifest"] = manifest.to_text()
         body = serialize(model)

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from edge3d.builder import build
 from edge3d.cli.output import print_json, print_layers
+from edge3d.compiler.build import build
 from edge3d.terminal import format_bytes, say
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from edge3d.checking.inputs import chair
 from edge3d.cli.arguments import parser
-from edge3d.sample_inputs import chair
 from edge3d.terminal import say
 
 _MODEL = "voxnet-binary-modelnet10"

@@ -5,8 +5,9 @@ from argparse import Namespace
 from importlib.util import find_spec
 
 import edge3d
-from edge3d import backends, native, pretrained
+from edge3d import backends, pretrained
 from edge3d.cli.output import print_json
+from edge3d.ops import native
 from edge3d.profiling.hardware import Hardware
 from edge3d.terminal import say, table
 

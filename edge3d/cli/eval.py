@@ -4,12 +4,12 @@ from argparse import Namespace
 
 import numpy as np
 
-from edge3d.classify import class_scores, is_segmenter, segment
 from edge3d.cli.output import print_json
-from edge3d.confusion_picture import save_confusion
-from edge3d.engine import Engine
 from edge3d.errors import Error
-from edge3d.metrics import classification_scores, segmentation_scores, shape_iou
+from edge3d.runtime.engine import Engine
+from edge3d.tasks.classify import class_scores, is_segmenter, segment
+from edge3d.tasks.confusion_picture import save_confusion
+from edge3d.tasks.metrics import classification_scores, segmentation_scores, shape_iou
 from edge3d.terminal import say, table, track
 from edge3d_train import data
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edge3d.checking.inputs import make_feeds
 from edge3d.cli.output import print_json
 from edge3d.errors import Error, import_extra
 from edge3d.files import refuse_overwriting
-from edge3d.manifest import Port
-from edge3d.sample_inputs import DEFAULT_POINTS, make_feeds
+from edge3d.manifest import USUAL_POINTS, Port
 from edge3d.terminal import format_bytes, say
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _export_checkpoint(arguments: Namespace) -> "ExportReport":
         )
     refuse_overwriting(Checkpoint.locate(arguments.source), arguments.output)
     checkpoint = Checkpoint.load(arguments.source)
-    model, example = checkpoint.model(), _examples({"points": [2, DEFAULT_POINTS, 3]})
+    model, example = checkpoint.model(), _examples({"points": [2, USUAL_POINTS, 3]})
     return export(
         model, example, arguments.output, labels=checkpoint.labels, output_names=model.output_names
     )

@@ -8,7 +8,7 @@ from edge3d.cli.output import print_json, print_layers
 from edge3d.errors import explained
 from edge3d.files import read_bytes
 from edge3d.manifest import Manifest
-from edge3d.plan_file import read_plan
+from edge3d.runtime.plan_file import read_plan
 from edge3d.terminal import format_bytes, say
 
 
@@ -34,21 +34,26 @@ def main(arguments: Namespace) -> None:
 
 
 def _describe_model(path: str) -> dict[str, Any]:
-    from edge3d import graph_facts
-    from edge3d.lowering import list_layers, prepared
-    from edge3d.model_file import ModelFile
+    from edge3d.compiler.lowering import canonicalize, list_layers
+    from edge3d.compiler.model_file import ModelFile, upgraded
+    from edge3d.compiler.pipeline import Pipeline
+    from edge3d.compiler.target import Precision, Target
+    from edge3d.graph.memory import weight_bytes
+    from edge3d.graph.ports import input_ports, output_ports
 
     file = ModelFile.open(path)
     with explained(f"cannot read {path}", "Check that it is a valid ONNX model."):
-        model = prepared(file.proto, find_binary=True)
+        model = upgraded(file.proto)
+        pipeline = Pipeline(model, Target(None, Precision.INT1))
+        canonicalize(pipeline, find_binary=True)
         return {
-            "inputs": graph_facts.input_ports(model.graph),
-            "outputs": graph_facts.output_ports(model.graph),
+            "inputs": input_ports(model.graph),
+            "outputs": output_ports(model.graph),
             "labels": file.labels,
             "opsets": {entry.domain or "onnx": entry.version for entry in file.proto.opset_import},
             "nodes": len(file.proto.graph.node),
-            "weight_bytes": graph_facts.weight_bytes(model.graph),
-            "layers": list_layers(model, int1=True),
+            "weight_bytes": weight_bytes(model.graph),
+            "layers": list_layers(pipeline),
         }
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from edge3d.terminal import table
 
 if TYPE_CHECKING:
-    from edge3d.lowering import Layer
+    from edge3d.compiler.lowering import Layer
 
 
 def print_json(report: object) -> None:

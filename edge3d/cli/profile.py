@@ -5,10 +5,9 @@ from argparse import Namespace
 import numpy as np
 
 from edge3d.backends.base import Feeds
-from edge3d.builder import open_source
-from edge3d.classify import as_input
+from edge3d.checking.inputs import feeds_for
 from edge3d.cli.output import print_json
-from edge3d.engine import Engine
+from edge3d.compiler.build import open_source
 from edge3d.errors import Error
 from edge3d.files import read_bytes, refuse_overwriting
 from edge3d.io import read_points, without_missing_returns
@@ -16,7 +15,8 @@ from edge3d.profiling.contenders import Contender, float_baselines
 from edge3d.profiling.figures import comparison, over_limits
 from edge3d.profiling.hardware import Hardware
 from edge3d.profiling.profile import EngineProfile, profile_together
-from edge3d.sample_inputs import feeds_for
+from edge3d.runtime.engine import Engine
+from edge3d.tasks.classify import as_input
 from edge3d.terminal import format_seconds, say, table
 
 _CLOUDS_IN_ROTATION = 32

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from edge3d.classify import class_names, class_scores, is_segmenter, probabilities, segment
 from edge3d.cli.output import print_json
-from edge3d.engine import Engine
 from edge3d.errors import Error
 from edge3d.io import read_points, without_missing_returns
 from edge3d.io.ply import write_coloured
+from edge3d.runtime.engine import Engine
+from edge3d.tasks.classify import class_names, class_scores, is_segmenter, probabilities, segment
 from edge3d.terminal import table, track
 
 

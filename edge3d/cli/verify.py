@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
-from edge3d.builder import open_source
+from edge3d.checking.compare import verify
 from edge3d.cli.output import print_json
-from edge3d.engine import Engine
+from edge3d.compiler.build import open_source
 from edge3d.errors import Error
+from edge3d.runtime.engine import Engine
 from edge3d.terminal import say
-from edge3d.verification import verify
 
 _CALLS = 12
 
@@ -15,7 +15,7 @@ _CALLS = 12
 def main(arguments: Namespace) -> None:
     engine = Engine(arguments.engine, arguments.threads)
     model = open_source(arguments.engine, engine.manifest, arguments.model)
-    check = verify(engine, model, _CALLS, arguments.shapes)
+    check = verify(engine, model.proto, _CALLS, arguments.shapes)
     if arguments.json:
         print_json({"passed": check.passed} | vars(check))
     if not check.passed:

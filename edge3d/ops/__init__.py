@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 
+from edge3d.ops import binary_conv as binary_conv  # Importing a module declares its operators.
 from edge3d.ops.ball_query import ball_query
 from edge3d.ops.birds_eye import birds_eye
 from edge3d.ops.fps import downsample, fps, sample
@@ -23,13 +24,6 @@ __all__ = [
     "voxelize",
 ]
 
-# The portable operators that a kernel of the same name runs as they stand.
-KERNEL_SCHEMAS = {
-    schema.name: schema
-    for function in (ball_query, birds_eye, fps, interpolate, knn, normalize, voxelize)
-    for schema in import_module(function.__module__).SCHEMAS
-}
-
 # torch.compile cannot register operators while it traces, so they must be there before.
-if "torch" in sys.modules:
+if sys.modules.get("torch"):
     import_module("edge3d.ops.torch_ops")

@@ -1,9 +1,8 @@
 """The points within a radius."""
 
-from edge3d.native import Spec
 from edge3d.ops.body_parts import COORDINATE_DISTANCES, SORT_KEYS, constants, least_k, masked
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def ball_query(points: Array, queries: Array, radius: float, k: int) -> Array:
@@ -43,11 +42,12 @@ BallQuery <radius, k> (points, queries) => (indices) {{
 }}
 """
 
-SCHEMAS = [
+declare(
     Schema(
         "BallQuery",
         _BODY,
         "Tensor points, Tensor queries, *, float radius, int k",
-        lambda points, queries, radius, k: [Spec("int64", (*queries[:2], k))],
+        clouds=(0, 1),
+        gives_neighbours=True,
     )
-]
+)

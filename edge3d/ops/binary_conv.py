@@ -11,8 +11,10 @@ import numpy as np
 
 from edge3d.errors import Error
 from edge3d.ops.body_parts import constants
+from edge3d.ops.schema import Schema, declare
 
 WORD_BITS = 32
+MAX_WINDOW = 1024  # The kernels' limit on a kernel, stride, dilation, padding or pool.
 
 # Div and Mod, because TensorRT's parser has no bitwise operators.
 _SIGNS = f"""
@@ -52,6 +54,7 @@ BODIES = {
         }}
     """,
 }
+declare(*(Schema(name, body) for name, body in BODIES.items()))
 
 
 def to_file_bits(is_plus: np.ndarray) -> np.ndarray:

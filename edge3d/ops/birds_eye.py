@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from edge3d.errors import Error
-from edge3d.native import Spec
 from edge3d.ops.body_parts import constants, masked, ones_at
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def birds_eye(
@@ -97,14 +96,14 @@ BirdsEye <x_cells, y_cells, slices, margin, x_min, y_min, z_min, cell, slice_hei
 }}
 """
 
-SCHEMAS = [
+declare(
     Schema(
         "BirdsEye",
         _BODY,
         "Tensor points, *, int x_cells, int y_cells, int slices, int margin, float x_min, "
         "float y_min, float z_min, float cell, float slice_height",
-        lambda points, x_cells, y_cells, slices, **_: [
-            Spec("float32", (points[0], slices, x_cells, y_cells))
-        ],
+        clouds=(0,),
+        gives_occupancy=True,
+        metric_attribute="cell",
     )
-]
+)

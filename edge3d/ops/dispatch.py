@@ -7,11 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from edge3d import native
 from edge3d.errors import Error, explained
-
-DOMAIN = "edge3d"
-OPSET = 1  # The version of edge3d's ONNX format.
+from edge3d.ops import native
 
 _FLOAT32 = np.dtype(np.float32)
 

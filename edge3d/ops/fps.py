@@ -1,9 +1,8 @@
 """Farthest point sampling."""
 
-from edge3d.native import Spec
 from edge3d.ops.body_parts import INFINITY, NAN, constants, masked, squared_lengths
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def fps(points: Array, samples: int) -> Array:
@@ -111,22 +110,7 @@ Downsample <samples> (points) => (kept) {{
 }}
 """
 
-_SIGNATURE = "Tensor points, *, int samples"
-
-SCHEMAS = [
-    Schema(
-        "FarthestPointSample",
-        _SAMPLE,
-        _SIGNATURE,
-        lambda points, samples: [
-            Spec("int64", (points[0], samples)),
-            *[Spec("float32", (points[0], samples, 3))] * 2,
-        ],
-    ),
-    Schema(
-        "Downsample",
-        _DOWNSAMPLE,
-        _SIGNATURE,
-        lambda points, samples: [Spec("float32", (points[0], samples, 3))],
-    ),
-]
+for name, body in (("FarthestPointSample", _SAMPLE), ("Downsample", _DOWNSAMPLE)):
+    declare(
+        Schema(name, body, "Tensor points, *, int samples", clouds=(0,), gives_coordinates=True)
+    )

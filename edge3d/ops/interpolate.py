@@ -3,11 +3,10 @@
 from typing import Any
 
 from edge3d.errors import Error
-from edge3d.native import Spec
 from edge3d.ops.body_parts import constants
 from edge3d.ops.dispatch import Array, as_float32, call
 from edge3d.ops.knn import knn
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def interpolate(points: Array, features: Array, queries: Array) -> Array:
@@ -51,12 +50,12 @@ Interpolate (features, indices, distances) => (blended) {{
 }}
 """
 
-SCHEMAS = [
+declare(
     Schema(
         "Interpolate",
         _BODY,
         "Tensor features, Tensor indices, Tensor distances",
-        lambda features, indices, distances: [Spec("float32", (*indices[:2], features[2]))],
         _gradients,
+        rounds=True,
     )
-]
+)

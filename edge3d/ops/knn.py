@@ -1,6 +1,5 @@
 """The k nearest neighbours, by coordinates or by features."""
 
-from edge3d.native import Spec
 from edge3d.ops.body_parts import (
     BOUNDING_BOX,
     COORDINATE_DISTANCES,
@@ -10,7 +9,7 @@ from edge3d.ops.body_parts import (
     masked,
 )
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def knn(points: Array, queries: Array, k: int) -> tuple[Array, Array]:
@@ -52,7 +51,7 @@ _FEATURE_DISTANCES = f"""
 """
 
 
-def _schema(name: str, distances: str) -> Schema:
+def _schema(name: str, distances: str, *, rounds: bool) -> Schema:
     body = f"""
         {name} <k> (points, queries) => (keys_places, distances) {{
             {masked("queries")}
@@ -63,15 +62,11 @@ def _schema(name: str, distances: str) -> Schema:
             distances = Where (has_overflowed, infinity, keys_least)
         }}
     """
-    return Schema(
-        name,
-        body,
-        "Tensor points, Tensor queries, *, int k",
-        lambda points, queries, k: [Spec(x, (*queries[:2], k)) for x in ("int64", "float32")],
-    )
+    signature = "Tensor points, Tensor queries, *, int k"
+    return Schema(name, body, signature, clouds=(0, 1), gives_neighbours=True, rounds=rounds)
 
 
-SCHEMAS = [
-    _schema("NearestNeighbors", masked("points") + COORDINATE_DISTANCES),
-    _schema("NearestFeatures", _FEATURE_DISTANCES),
-]
+declare(
+    _schema("NearestNeighbors", masked("points") + COORDINATE_DISTANCES, rounds=False),
+    _schema("NearestFeatures", _FEATURE_DISTANCES, rounds=True),
+)

@@ -1,9 +1,8 @@
 """Clouds into the unit ball."""
 
-from edge3d.native import Spec
 from edge3d.ops.body_parts import BOUNDING_BOX, NAN, constants, squared_lengths
 from edge3d.ops.dispatch import Array, as_float32, call
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def normalize(points: Array) -> Array:
@@ -37,4 +36,6 @@ Normalize (points) => (normalized) {{
 }}
 """
 
-SCHEMAS = [Schema("Normalize", _BODY, "Tensor points", lambda points: [Spec("float32", points)])]
+declare(
+    Schema("Normalize", _BODY, "Tensor points", clouds=(0,), centres=True, gives_coordinates=True)
+)

@@ -5,10 +5,15 @@ from typing import Any
 
 import torch
 
-from edge3d import native
-from edge3d.ops import KERNEL_SCHEMAS
-from edge3d.ops.dispatch import DOMAIN, OPSET
-from edge3d.ops.schema import Schema
+from edge3d.ops import native
+from edge3d.ops.schema import DOMAIN, OPSET, SCHEMAS, Schema
+
+
+def _output_specs(
+    name: str, inputs: Sequence[torch.Tensor], attributes: dict[str, Any]
+) -> list[native.Spec]:
+    shapes = [x.shape for x in inputs]
+    return [rule.spec(shapes) for rule in native.kernel(name, attributes).output_rules]
 
 
 def _register(schema: Schema) -> Any:
@@ -16,7 +21,7 @@ def _register(schema: Schema) -> Any:
         return native.kernel(schema.name, attributes).run_torch(*inputs)
 
     def trace(*inputs: torch.Tensor, **attributes: Any) -> list[torch.Tensor]:
-        specs = schema.outputs(*(x.shape for x in inputs), **attributes)
+        specs = _output_specs(schema.name, inputs, attributes)
         return [inputs[0].new_empty(shape, dtype=getattr(torch, dtype)) for dtype, shape in specs]
 
     name = schema.name.lower()
@@ -32,7 +37,7 @@ def _register(schema: Schema) -> Any:
     return getattr(torch.ops.edge3d, name).default
 
 
-_OPERATORS = {name: _register(schema) for name, schema in KERNEL_SCHEMAS.items()}
+_OPERATORS = {name: _register(schema) for name, schema in SCHEMAS.items() if schema.signature}
 
 
 def onnx_node(
@@ -55,9 +60,8 @@ def onnx_node(
 
 
 def call(name: str, inputs: Sequence[torch.Tensor], attributes: dict[str, Any]) -> list[Any]:
-    if not KERNEL_SCHEMAS[name].gradients:
+    if not SCHEMAS[name].gradients:
         inputs = [tensor.detach() for tensor in inputs]
     if torch.onnx.is_in_onnx_export():
-        outputs = KERNEL_SCHEMAS[name].outputs(*(x.shape for x in inputs), **attributes)
-        return onnx_node(name, inputs, attributes, outputs)
+        return onnx_node(name, inputs, attributes, _output_specs(name, inputs, attributes))
     return _OPERATORS[name](*inputs, **attributes)

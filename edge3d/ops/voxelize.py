@@ -1,9 +1,8 @@
 """Points to an occupancy grid."""
 
-from edge3d.native import Spec
 from edge3d.ops.body_parts import BOUNDING_BOX, constants, ones_at
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
-from edge3d.ops.schema import Schema
+from edge3d.ops.schema import Schema, declare
 
 
 def voxelize(points: Array, size: int = 32, cell: float = 0.0) -> Array:
@@ -69,11 +68,14 @@ Voxelize <size, cell> (points) => (grid) {{
 }}
 """
 
-SCHEMAS = [
+declare(
     Schema(
         "Voxelize",
         _BODY,
         "Tensor points, *, int size, float cell",
-        lambda points, size, cell: [Spec("float32", (points[0], 1, size, size, size))],
+        clouds=(0,),
+        centres=True,
+        gives_occupancy=True,
+        metric_attribute="cell",
     )
-]
+)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from edge3d import backends
 from edge3d.backends.base import Feeds, ShapeRange, Shapes
-from edge3d.builder import make_plan
-from edge3d.engine import Engine
+from edge3d.compiler.build import make_plan
+from edge3d.compiler.lowering import lower_baseline
+from edge3d.compiler.model_file import ModelFile
+from edge3d.compiler.target import Precision, Target
 from edge3d.errors import explained
-from edge3d.lowering import lower_baseline
-from edge3d.model_file import ModelFile
+from edge3d.runtime.engine import Engine
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def float_baselines(
 
     def baseline(name: str, fp16: bool) -> Contender:
         with explained(f"cannot build a baseline from {model.path}"):
-            lowered = lower_baseline(model.proto, fp16=fp16)
-            plan = make_plan(lowered, backend, model, Path(), shapes, fp16=fp16)
+            lowered = lower_baseline(model.proto, Target(backend.name, Precision.of(fp16=fp16)))
+            plan = make_plan(lowered, model, Path(), shapes)
         return Contender(f"float {name}", plan, Engine.from_plan(plan, threads), own.inputs)
 
     precisions = {"fp32": False} | ({"fp16": True} if own.engine.runner.device_name else {})

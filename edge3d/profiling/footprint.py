@@ -12,11 +12,12 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from edge3d import backends, native
+from edge3d import backends
 from edge3d.backends.base import Feeds
-from edge3d.engine import Engine
 from edge3d.errors import Error
 from edge3d.manifest import Manifest
+from edge3d.ops import native
+from edge3d.runtime.engine import Engine
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from edge3d import native
+from edge3d.ops import native
 
 
 @dataclass(frozen=True)

@@ -12,20 +12,25 @@ from onnx_ir.passes import common
 from torch import Tensor, nn
 
 import edge3d
-from edge3d import graph_facts, model_file
 from edge3d.backends.base import Feeds
-from edge3d.backends.onnxruntime import stock_session
+from edge3d.backends.onnxruntime.cpu import stock_session
+from edge3d.checking.compare import Comparison, compare
+from edge3d.checking.inputs import make_feeds
+from edge3d.compiler import model_file
+from edge3d.compiler.passes.binary.fold_thresholds import fold_thresholds
+from edge3d.compiler.passes.canonical.fold_affine import fold_affine
+from edge3d.compiler.passes.canonical.simplify import simplify, simplify_keeping_float64
+from edge3d.compiler.pipeline import Pipeline
+from edge3d.compiler.target import PORTABLE
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, write_bytes
-from edge3d.lowering import is_exact
+from edge3d.graph.exactness import HAD_NEAR_TIES, is_exact
+from edge3d.graph.float_layers import WEIGHTED
+from edge3d.graph.functions import functions_for
+from edge3d.graph.nodes import serialize
+from edge3d.graph.ports import input_ports
 from edge3d.manifest import Port
 from edge3d.ops import binary_conv
-from edge3d.passes.float_layers import WEIGHTED
-from edge3d.passes.fold_affine import fold_affine
-from edge3d.passes.fold_thresholds import fold_thresholds
-from edge3d.passes.simplify import simplify
-from edge3d.sample_inputs import make_feeds
-from edge3d.verification import Comparison, compare
 from edge3d_export.adapt import PortableCalls, as_written, check_helpers, find_helpers, swapped
 from edge3d_export.tracing import trace
 
@@ -69,7 +74,7 @@ def export(
     ):
         exported = trace(model, examples, input_names, output_names)
     _make_portable(exported, labels)
-    data = model_file.serialize(exported)
+    data = serialize(exported)
 
     with as_written(helpers):
         check = _check(model, exported, data, examples, rounds_alike=not helpers)
@@ -79,7 +84,7 @@ def export(
             "Look for randomness, or for Python branches on tensor values, in its forward()."
         )
     write_bytes(path, data)
-    return ExportReport(list(map(str, helpers)), graph_facts.input_ports(exported.graph), check)
+    return ExportReport(list(map(str, helpers)), input_ports(exported.graph), check)
 
 
 def _single_precision(x: Tensor) -> Tensor:
@@ -96,17 +101,15 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
         )
         is_layer = node.op_type in (*WEIGHTED, *binary_conv.BODIES)
         node.name = module if module and is_layer else node.op_type.lower()
-    simplify(model, keep_float64=True)
-    fold_thresholds(model)
-    fold_affine(model)
-    simplify(model)
+    Pipeline(model, PORTABLE).run(simplify_keeping_float64, fold_thresholds, fold_affine, simplify)
+    model.meta.pop(HAD_NEAR_TIES, None)
 
     # Metadata holds the exporting machine's source paths.
     common.ClearMetadataAndDocStringPass()(model)
     for value in ir.convenience.create_value_mapping(model.graph).values():
         value.metadata_props.clear()
     common.RemoveUnusedOpsetsPass()(model)
-    model_file.attach_functions(model)
+    model.functions.update(functions_for(model))
     model.ir_version = model_file.IR_VERSION
     model.producer_name, model.producer_version = "edge3d", edge3d.__version__
     if labels is not None:
@@ -117,7 +120,7 @@ def _check(
     model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor], *, rounds_alike: bool
 ) -> Comparison:
     """On the example, and on other inputs in a batch of another size."""
-    ports = graph_facts.input_ports(exported.graph)
+    ports = input_ports(exported.graph)
     session = stock_session(data)
 
     def expected(feeds: Feeds) -> list[np.ndarray]:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from edge3d.errors import Error
-from edge3d.native import Spec
 from edge3d.nn import BinaryLayer, FeatureNorm
 from edge3d.nn.binary import BinaryConv
 from edge3d.ops.binary_conv import to_file_bits
+from edge3d.ops.native import Spec
 from edge3d.ops.torch_ops import onnx_node
 
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, FeatureNorm)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
-from edge3d import model_file
+from edge3d.compiler import model_file
 from edge3d_export.adapt import PortableCalls
 from edge3d_export.freeze import frozen
 

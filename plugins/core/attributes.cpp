@@ -8,7 +8,9 @@ void Attributes::set_ints(const std::string& name, std::vector<int64_t> values) 
   ints_[name] = std::move(values);
 }
 
-void Attributes::set_float(const std::string& name, float value) { floats_[name] = value; }
+void Attributes::set_floats(const std::string& name, std::vector<float> values) {
+  floats_[name] = std::move(values);
+}
 
 int Attributes::integer(const std::string& name, int low, int high) const {
   const std::vector<int> values = integers(name, low, high);
@@ -39,10 +41,16 @@ std::vector<int> Attributes::integers_or(const std::string& name, size_t count, 
 }
 
 float Attributes::real(const std::string& name, float low, float high) const {
+  return reals(name, 1, low, high)[0];
+}
+
+std::vector<float> Attributes::reals(const std::string& name, size_t count, float low,
+                                     float high) const {
   const auto found = floats_.find(name);
-  require(found != floats_.end(), name, " must be given, as a float");
-  require(low <= found->second && found->second <= high, name,
-          " is out of range: ", std::to_string(found->second));
+  require(found != floats_.end() && found->second.size() == count, name, " must be given, as ",
+          count == 1 ? "a float" : std::to_string(count) + " floats");
+  for (const float value : found->second)
+    require(low <= value && value <= high, name, " is out of range: ", std::to_string(value));
   return found->second;
 }
 

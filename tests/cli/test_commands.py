@@ -11,7 +11,7 @@ import pytest
 
 import edge3d
 from edge3d import pretrained
-from edge3d.sample_inputs import chair
+from edge3d.checking.inputs import chair
 from support.datasets import write_class_folders
 
 SHIPPED = "voxnet-binary-modelnet10"

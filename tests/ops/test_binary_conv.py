@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from edge3d import Error, native
+from edge3d import Error
+from edge3d.ops import native
 from edge3d.ops.binary_conv import in_blocks, kernel_weights, pack_words
 from support import graphs, networks
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from edge3d import Error, native, ops
-from edge3d.clouds import pad_clouds
+from edge3d import Error, ops
+from edge3d.io.clouds import pad_clouds
+from edge3d.ops import native
 from edge3d.ops.binary_conv import pack_words
 from support.clouds import HARD_CLOUDS, random_clouds
 

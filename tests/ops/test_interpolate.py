@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from edge3d import native, ops
+from edge3d import ops
+from edge3d.ops import native
 from support import naive
 from support.clouds import HARD_CLOUDS, random_clouds, some_queries
 

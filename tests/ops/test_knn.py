@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from edge3d import Error, ops
-from edge3d.clouds import pad_clouds
+from edge3d.io.clouds import pad_clouds
 from support import devices, naive
 from support.clouds import HARD_CLOUDS, random_clouds, some_queries
 

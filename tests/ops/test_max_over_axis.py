@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge3d import native
+from edge3d.ops import native
 
 
 @pytest.mark.parametrize(("axis", "keepdims"), [(1, 0), (2, 1), (3, 0)])

@@ -10,7 +10,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
-from edge3d import Error, native
+from edge3d import Error
+from edge3d.ops import native
 from support import devices, graphs, networks
 from support.clouds import random_clouds
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from edge3d import ops
-from edge3d.clouds import pad_clouds
+from edge3d.io.clouds import pad_clouds
 from support import naive
 from support.clouds import HARD_CLOUDS
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edge3d import native
+from edge3d.ops import native
 from edge3d.ops.binary_conv import pack_words
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edge3d.sample_inputs import chair, surface_points
+from edge3d.checking.inputs import chair, surface_points
 
 
 def table(count, rng):

@@ -12,10 +12,14 @@ import onnx_ir as ir
 import pytest
 import torch
 
-from edge3d import Error, model_file, native
+from edge3d import Error
 from edge3d.backends import cuda
-from edge3d.backends.onnxruntime import stock_session
-from edge3d.passes.graph import Emitter
+from edge3d.backends.onnxruntime.cpu import stock_session
+from edge3d.compiler import model_file
+from edge3d.compiler.editor import Editor
+from edge3d.graph.functions import functions_for
+from edge3d.graph.nodes import serialize
+from edge3d.ops import native
 from support import native_builds
 
 # On hardware, under sanitizers (where AVX-512 is emulated and CUDA is the host shim), under qemu.
@@ -71,13 +75,13 @@ def one_node_model(name, attributes, arrays):
     outputs = [
         (ir.DataType.from_numpy(np.dtype(x.dtype)), [None] * len(x.shape)) for x in specs.outputs
     ]
-    graph.outputs.extend(Emitter(model).node(name, inputs, outputs, domain="edge3d", **attributes))
-    model_file.attach_functions(model)
+    graph.outputs.extend(Editor(model).node(name, inputs, outputs, domain="edge3d", **attributes))
+    model.functions.update(functions_for(model))
     return model
 
 
 def _run_function_body(name, attributes, arrays):
-    session = stock_session(model_file.serialize(one_node_model(name, attributes, arrays)), 1)
+    session = stock_session(serialize(one_node_model(name, attributes, arrays)), 1)
     return session.run(None, {f"x{i}": x for i, x in enumerate(arrays)})
 
 

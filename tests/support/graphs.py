@@ -8,14 +8,14 @@ import onnx
 import onnx_ir as ir
 import torch
 
-from edge3d import backends
 from edge3d.backends.base import ShapeRange
-from edge3d.backends.onnxruntime import stock_session
-from edge3d.backends.torch_program import Network, Program
-from edge3d.builder import make_plan
-from edge3d.engine import Engine
-from edge3d.lowering import lower
-from edge3d.model_file import ModelFile
+from edge3d.backends.onnxruntime.cpu import stock_session
+from edge3d.backends.torch.program import Network, Program
+from edge3d.compiler import lowering
+from edge3d.compiler.build import make_plan
+from edge3d.compiler.model_file import ModelFile
+from edge3d.compiler.target import Precision, Target
+from edge3d.runtime.engine import Engine
 
 
 def from_text(graph, opset=18, **constants):
@@ -39,12 +39,22 @@ def run_stock(proto, *inputs):
     )
 
 
-def engine_of(proto, backend="onnxruntime", threads=1, **options):
+def target(backend="torch", **precision):
+    """By default, one for which no pass adds kernels of its own in place of standard operators."""
+    return Target(backend, Precision.of(**precision))
+
+
+def lower(proto, **options):
+    return lowering.lower(proto, target(**options))
+
+
+def lower_baseline(proto, **options):
+    return lowering.lower_baseline(proto, target(**options))
+
+
+def engine_of(proto, backend="onnxruntime", threads=1, **precision):
     source = ModelFile(Path("model.onnx"), None, "", proto)
-    fp16 = options.get("fp16", False)
-    plan = make_plan(
-        lower(proto, **options), backends.named(backend), source, Path(), ShapeRange(), fp16=fp16
-    )
+    plan = make_plan(lower(proto, backend=backend, **precision), source, Path(), ShapeRange())
     return Engine.from_plan(plan, threads)
 
 

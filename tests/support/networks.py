@@ -13,8 +13,8 @@ from torch import nn
 
 import edge3d_export
 from edge3d import nn as binary
-from edge3d.clouds import pad_clouds
-from edge3d.sample_inputs import random_object
+from edge3d.checking.inputs import random_object
+from edge3d.io.clouds import pad_clouds
 from edge3d_train.models import Recognizer
 from edge3d_train.recipe import ModelSettings
 

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edge3d.clouds import pad_clouds
 from edge3d.errors import Error
+from edge3d.io.clouds import pad_clouds
 from edge3d.nn import BinaryLayer
 from edge3d.terminal import note, track
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint

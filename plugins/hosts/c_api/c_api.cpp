@@ -34,10 +34,10 @@ Attributes parse_attributes(const OperatorEntry& entry, const char* text) {
     fields >> name;
     const auto spec = std::ranges::find(entry.attributes, name, &AttributeSpec::name);
     require(spec != entry.attributes.end(), entry.name, " has no attribute named ", name);
-    if (spec->kind == AttributeKind::kFloat) {
-      double value = 0;
-      fields >> value;
-      attributes.set_float(name, float(value));
+    if (spec->holds_floats()) {
+      std::vector<float> values;
+      for (double value = 0; !fields.eof() && fields >> value;) values.push_back(float(value));
+      attributes.set_floats(name, std::move(values));
     } else {
       std::vector<int64_t> values;
       for (int64_t value = 0; !fields.eof() && fields >> value;) values.push_back(value);
@@ -109,6 +109,13 @@ void edge3d_destroy(edge3d_operator* op) { delete reinterpret_cast<Operator*>(op
 
 int edge3d_output_count(const edge3d_operator* op) {
   return int(reinterpret_cast<const Operator*>(op)->outputs().size());
+}
+
+void edge3d_output_rule(const edge3d_operator* op, int output, edge3d_shape_rule* rule) {
+  const OutputSpec& spec = reinterpret_cast<const Operator*>(op)->outputs()[output];
+  *rule = {int32_t(spec.type), 0, {}};
+  for (const auto& [input, axis, add, divide] : spec.shape)
+    rule->extents[rule->rank++] = {input, axis, add, divide};
 }
 
 const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,

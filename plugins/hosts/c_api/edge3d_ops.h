@@ -23,10 +23,22 @@ typedef struct {
   int64_t shape[8];
 } edge3d_tensor;
 
+/* An output's type and shape, for callers whose sizes are symbols. Each axis has the size
+ * floor((inputs[input].shape[axis] + add) / divide), or `add` where `input` is negative. */
+typedef struct {
+  int32_t type;
+  int32_t rank;
+  struct {
+    int32_t input, axis;
+    int64_t add, divide;
+  } extents[8];
+} edge3d_shape_rule;
+
 /* `attributes` is like "size=32 cell=0.25 pads=1,1". Any number of threads may share the result. */
 const char* edge3d_create(const char* name, const char* attributes, edge3d_operator** created);
 void edge3d_destroy(edge3d_operator* op);
 int edge3d_output_count(const edge3d_operator* op);
+void edge3d_output_rule(const edge3d_operator* op, int output, edge3d_shape_rule* rule);
 
 /* Checks the inputs, and gives the outputs' types and shapes and the CUDA workspace's size. */
 const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,

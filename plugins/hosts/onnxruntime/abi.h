@@ -88,6 +88,7 @@ using KernelContext_GetOutput = Entry<91, Status(OrtKernelContext*, size_t, cons
 using ReleaseStatus = Entry<93, void(OrtStatus*)>;
 using ReleaseTensorTypeAndShapeInfo = Entry<99, void(OrtTensorTypeAndShapeInfo*)>;
 using ReleaseAllocator = Entry<132, void(OrtAllocator*)>;
+using KernelInfoGetAttributeArray_float = Entry<162, Status(const OrtKernelInfo*, const char*, float*, size_t*)>;
 using KernelInfoGetAttributeArray_int64 = Entry<163, Status(const OrtKernelInfo*, const char*, int64_t*, size_t*)>;
 using KernelContext_GetGPUComputeStream = Entry<193, Status(Context, void**)>;
 using GetTensorMemoryInfo = Entry<194, Status(const OrtValue*, const OrtMemoryInfo**)>;

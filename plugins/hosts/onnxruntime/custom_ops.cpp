@@ -72,23 +72,31 @@ class SessionThreads final : public Threads {
   Context context_;
 };
 
+// One value or a list of them. Empty if the node has neither.
+template <class T, class GetOne, class GetList>
+std::vector<T> read_values(Host host, const OrtKernelInfo* info, const char* name) {
+  if (T value; host.succeeds<GetOne>(info, name, &value)) return {value};
+  size_t count = 0;
+  if (!host.succeeds<GetList>(info, name, nullptr, &count)) return {};
+  std::vector<T> values(count);
+  host.call<GetList>(info, name, values.data(), &count);
+  return values;
+}
+
 Attributes read_attributes(Host host, const OperatorEntry& entry, const OrtKernelInfo* info) {
   Attributes attributes;
-  for (const auto [name, kind] : entry.attributes) {
-    float real;
-    int64_t integer;
-    size_t count = 0;
-    if (kind == AttributeKind::kFloat) {
-      if (host.succeeds<KernelInfoGetAttribute_float>(info, name, &real)) {
-        attributes.set_float(name, real);
-      }
-    } else if (host.succeeds<KernelInfoGetAttribute_int64>(info, name, &integer)) {
-      attributes.set_ints(name, {integer});
-    } else if (host.succeeds<KernelInfoGetAttributeArray_int64>(info, name, nullptr, &count)) {
-      std::vector<int64_t> values(count);
-      host.call<KernelInfoGetAttributeArray_int64>(info, name, values.data(), &count);
-      attributes.set_ints(name, std::move(values));
+  for (const AttributeSpec& spec : entry.attributes) {
+    if (spec.holds_floats()) {
+      attributes.set_floats(
+          spec.name,
+          read_values<float, KernelInfoGetAttribute_float, KernelInfoGetAttributeArray_float>(
+              host, info, spec.name));
+      continue;
     }
+    auto values =
+        read_values<int64_t, KernelInfoGetAttribute_int64, KernelInfoGetAttributeArray_int64>(
+            host, info, spec.name);
+    if (!values.empty()) attributes.set_ints(spec.name, std::move(values));
   }
   return attributes;
 }

@@ -69,8 +69,9 @@ class Fields {
     std::vector<int32_t>& words = storage_.emplace_back(field.length);
     std::memcpy(words.data(), field.data, words.size() * sizeof(int32_t));
     fields_.emplace_back(name, words.data(), field.type, field.length);
-    if (is_float) return attributes_.set_float(name, float_of(words[0]));
-    attributes_.set_ints(name, {words.begin(), words.end()});
+    if (!is_float) return attributes_.set_ints(name, {words.begin(), words.end()});
+    const auto* reals = static_cast<const float*>(field.data);
+    attributes_.set_floats(name, {reals, reals + field.length});
   }
 
   Attributes attributes_;
@@ -219,10 +220,10 @@ class Plugin final : public trt::IPluginV3,
 class Creator final : public trt::IPluginCreatorV3One {
  public:
   explicit Creator(const OperatorEntry& entry) : entry_(entry) {
-    for (const auto [name, kind] : entry.attributes) {
-      const auto type = kind == AttributeKind::kFloat ? trt::PluginFieldType::kFLOAT32
-                                                      : trt::PluginFieldType::kINT32;
-      fields_.emplace_back(name, nullptr, type, kind == AttributeKind::kInts ? 0 : 1);
+    for (const AttributeSpec& spec : entry.attributes) {
+      const auto type =
+          spec.holds_floats() ? trt::PluginFieldType::kFLOAT32 : trt::PluginFieldType::kINT32;
+      fields_.emplace_back(spec.name, nullptr, type, spec.is_list() ? 0 : 1);
     }
     names_.nbFields = int32_t(fields_.size());
     names_.fields = fields_.data();

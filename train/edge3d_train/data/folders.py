@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge3d.clouds import recentred
 from edge3d.errors import Error
 from edge3d.io import SUFFIXES, read_points, without_missing_returns
+from edge3d.io.clouds import recentred
 from edge3d.terminal import track
 from edge3d_train.data import packs
 from edge3d_train.data.dataset import Dataset

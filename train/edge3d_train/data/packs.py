@@ -11,9 +11,9 @@ from typing import NoReturn
 import numpy as np
 
 import edge3d
-from edge3d.clouds import recentred, y_up_to_z_up
 from edge3d.errors import Error, explained
 from edge3d.files import cache_folder, replacing
+from edge3d.io.clouds import recentred, y_up_to_z_up
 from edge3d_train.data.dataset import Dataset
 from edge3d_train.data.splits import UNSPLIT, split_named
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edge3d.clouds import y_up_to_z_up
 from edge3d.errors import explained
+from edge3d.io.clouds import y_up_to_z_up
 from edge3d.terminal import track
 from edge3d_train.data import packs
 from edge3d_train.data.dataset import Dataset

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edge3d import native
 from edge3d.nn import BinaryLayer
 from edge3d.nn.binary import sign
+from edge3d.ops import native
 
 CHANNEL_STEP = 32  # The training kernels take channels in multiples of this.
 

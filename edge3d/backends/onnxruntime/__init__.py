@@ -1,0 +1,1 @@
+"""ONNX Runtime with edge3d's custom operators, on its CPU or CUDA provider."""

@@ -1,0 +1,92 @@
+"""ONNX Runtime with edge3d's custom operators, on its CPU provider."""
+
+import json
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime, Runner
+from edge3d.backends.onnx_plan import OnnxPlanBackend
+from edge3d.manifest import Manifest
+from edge3d.ops import native
+
+_CPU = ["CPUExecutionProvider"]
+_FATAL_ONLY = 4  # Failures arrive as exceptions, and the log would print each a second time.
+
+
+def _options(threads: int) -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = _FATAL_ONLY
+    return options
+
+
+def stock_session(model: bytes, threads: int = 0) -> onnxruntime.InferenceSession:
+    """Runs function bodies, not kernels: an independent check on them."""
+    return onnxruntime.InferenceSession(model, _options(threads), _CPU, enable_fallback=False)
+
+
+def open_session(
+    plan: bytes, threads: int, providers: list[Any], profile_prefix: Path | None = None
+) -> onnxruntime.InferenceSession:
+    options = _options(threads)
+    options.register_custom_ops_library(native.library_path("onnxruntime"))
+    if profile_prefix:
+        options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
+    return onnxruntime.InferenceSession(plan, options, providers, enable_fallback=False)
+
+
+def profile_layers(
+    plan: bytes, threads: int, providers: list[Any], feeds: Feeds
+) -> list[LayerTime]:
+    """From ONNX Runtime's profiler, which counts whole microseconds and adds a few to each."""
+    with tempfile.TemporaryDirectory() as folder:
+        session = open_session(plan, threads, providers, Path(folder, "profile"))
+        deadline = time.perf_counter() + 1
+        for _ in range(TIMED_RUNS):
+            session.run(None, feeds)
+            if time.perf_counter() > deadline:
+                break
+        events = json.loads(Path(session.end_profiling()).read_bytes(), strict=False)
+    microseconds = defaultdict(list)
+    for event in events:
+        if event["name"].endswith("_kernel_time"):
+            key = (event["name"].removesuffix("_kernel_time"), event["args"]["op_name"])
+            microseconds[key].append(event["dur"])
+    return [LayerTime(*key, statistics.median(us) / 1e6) for key, us in microseconds.items()]
+
+
+class OnnxRuntimeRunner(Runner):
+    def __init__(self, plan: bytes, manifest: Manifest, threads: int) -> None:
+        self._settings = (plan, threads, _CPU)
+        self._output_names = [port.name for port in manifest.outputs]
+        self._session = open_session(*self._settings)
+
+    def run(self, feeds: Feeds) -> list[np.ndarray]:
+        return self._session.run(self._output_names, feeds)
+
+    def layer_times(self, feeds: Feeds) -> list[LayerTime]:
+        return profile_layers(*self._settings, feeds)
+
+
+class OnnxRuntimeCpu(OnnxPlanBackend):
+    name = "onnxruntime"
+
+    def obstacle(self) -> str | None:
+        return None
+
+    def versions(self) -> dict[str, str]:
+        return {"onnxruntime": onnxruntime.__version__}
+
+    def load(self, plan: bytes, manifest: Manifest, threads: int) -> Runner:
+        native.active_isa()  # Reports a bad EDGE3D_ISA now, not at the first frame.
+        return OnnxRuntimeRunner(plan, manifest, threads)
+
+
+BACKEND = OnnxRuntimeCpu()

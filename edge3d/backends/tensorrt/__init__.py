@@ -1,0 +1,1 @@
+"""TensorRT with edge3d's plugins."""

@@ -1,0 +1,150 @@
+"""Builds a lowered graph into a TensorRT plan."""
+
+import hashlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import onnx_ir as ir
+from onnx_ir.passes.common import InlinePass
+
+from edge3d.backends.base import ShapeRange
+from edge3d.backends.tensorrt.library import PLUGIN_NAMESPACE, PLUGIN_VERSION
+from edge3d.errors import Error
+from edge3d.files import cache_folder, read_bytes, write_bytes
+from edge3d.graph.nodes import serialize
+from edge3d.manifest import Manifest, Port
+from edge3d.ops.schema import DOMAIN
+from edge3d.terminal import plain, progress_console
+
+# The default range: a batch of objects, or a whole sweep of a 128-beam LiDAR.
+LARGEST_BATCH = 32
+LARGEST_CLOUD = 2**18
+_MAX_NAME_BYTES = 4095  # TensorRT drops a longer name, with no more than a log line.
+
+
+def build_plan(
+    trt: Any, logger: Any, model: ir.Model, manifest: Manifest, shapes: ShapeRange
+) -> bytes:
+    name = manifest.to_text()
+    if len(name) > _MAX_NAME_BYTES:
+        raise Error(
+            f"the labels and settings take {len(name)} bytes, and a TensorRT plan holds "
+            f"{_MAX_NAME_BYTES}. Export the model with shorter labels, or with none."
+        )
+    builder = trt.Builder(logger)
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)  # It owns the weights until the build is over.
+    parse(parser, for_parser(model))
+    network.name = name
+
+    config = builder.create_builder_config()
+    config.clear_flag(trt.BuilderFlag.TF32)
+    profile = builder.create_optimization_profile()
+    for port in manifest.inputs:
+        if port.is_dynamic:
+            profile.set_shape(port.name, *shape_range(port, shapes))
+    config.add_optimization_profile(profile)
+    with _timing_cache(config, manifest), _progress(trt, config):
+        plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        raise Error(
+            "TensorRT could not build the network; its log is above. If it ran out of memory, "
+            "lower --max-shapes."
+        )
+    return bytes(plan)
+
+
+def for_parser(model: ir.Model) -> bytes:
+    # The parser mixes up the attributes of a function that is called twice.
+    InlinePass()(model)
+    # It finds a plugin by these two attributes, not by the node's domain.
+    for node in model.graph.all_nodes():
+        if node.domain == DOMAIN:
+            node.attributes.add(ir.AttrString("plugin_namespace", PLUGIN_NAMESPACE))
+            node.attributes.add(ir.AttrString("plugin_version", PLUGIN_VERSION))
+    return serialize(model)
+
+
+def parse(parser: Any, model: bytes) -> None:
+    if not parser.parse(model):
+        reasons = [parser.get_error(index).desc() for index in range(parser.num_errors)]
+        raise Error(
+            f"TensorRT cannot parse the model: {'; '.join(reasons[:2])}. Try another --backend."
+        )
+
+
+def shape_range(port: Port, shapes: ShapeRange) -> tuple[list[int], list[int], list[int]]:
+    """The smallest, usual and largest shapes. Defaults give way to whatever was asked for."""
+    low, usual, high = (
+        given.get(port.name) for given in (shapes.smallest, shapes.usual, shapes.largest)
+    )
+    default = port.usual_shape()
+    axes = []
+    for axis, size in enumerate(port.shape):
+        asked = [shape[axis] for shape in (low, usual, high) if shape]
+        if asked != sorted(asked):
+            raise Error(
+                f"the shapes of {port.name} must grow from --min-shapes to --opt-shapes to "
+                "--max-shapes."
+            )
+        if isinstance(size, int):
+            least = most = size
+        elif axis == 0 or port.is_cloud:
+            least, most = 1, LARGEST_CLOUD if axis else LARGEST_BATCH
+        else:  # Nothing says what else such a model can take.
+            least, most = min(asked or [default[axis]]), max(asked or [default[axis]])
+        least = low[axis] if low else min([least, *asked])
+        most = high[axis] if high else max([most, *asked])
+        axes.append((least, usual[axis] if usual else min(max(default[axis], least), most), most))
+    smallest, typical, largest = map(list, zip(*axes, strict=True))
+    return smallest, typical, largest
+
+
+@contextmanager
+def _timing_cache(config: Any, manifest: Manifest) -> Iterator[None]:
+    """Keeps tactics' timings between builds, for each TensorRT version and GPU."""
+    key = hashlib.sha256(repr(manifest.versions).encode()).hexdigest()[:16]
+    path = cache_folder() / "tensorrt" / f"{key}.timing"
+    saved = b""
+    with suppress(Error):
+        saved = read_bytes(path)
+    for contents in (saved, b""):  # TensorRT refuses a cache that is damaged.
+        cache = config.create_timing_cache(contents)
+        if cache is not None and config.set_timing_cache(cache, False):
+            break
+    yield
+    if (cache := config.get_timing_cache()) is not None and (
+        contents := cache.serialize()
+    ) is not None:
+        with suppress(Error):
+            write_bytes(path, bytes(contents))
+
+
+@contextmanager
+def _progress(trt: Any, config: Any) -> Iterator[None]:
+    from rich import markup, progress
+
+    bars = progress.Progress(
+        console=progress_console(), transient=True, disable=not sys.stderr.isatty()
+    )
+    phases: dict[str, progress.TaskID] = {}
+
+    class Monitor(trt.IProgressMonitor):
+        def phase_start(self, name: str, parent: str | None, steps: int) -> None:
+            phases[name] = bars.add_task(markup.escape(plain(name)), total=steps)
+
+        def step_complete(self, name: str, step: int) -> bool:
+            if name in phases:
+                bars.update(phases[name], completed=step + 1)
+            return True  # Anything else cancels the build.
+
+        def phase_finish(self, name: str) -> None:
+            if name in phases:
+                bars.remove_task(phases.pop(name))
+
+    monitor = Monitor()
+    config.progress_monitor = monitor
+    with bars:
+        yield

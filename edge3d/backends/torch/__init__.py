@@ -1,0 +1,1 @@
+"""PyTorch with edge3d's kernels."""

@@ -1,0 +1,1 @@
+"""Comparing two networks, and the inputs to compare them on."""

@@ -1,0 +1,1 @@
+"""From model.onnx to engine.plan."""

@@ -1,0 +1,121 @@
+"""From a portable model to the graph that a back end builds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from edge3d.compiler.model_file import upgraded
+from edge3d.compiler.passes.binary.find_binary_layers import find_binary_layers
+from edge3d.compiler.passes.binary.float_twin import float_twin
+from edge3d.compiler.passes.binary.fold_thresholds import fold_thresholds
+from edge3d.compiler.passes.binary.pack_layers import pack_layers, why_not_packed
+from edge3d.compiler.passes.binary.simulate_layers import simulate_layers
+from edge3d.compiler.passes.canonical.drop_training_forms import drop_training_forms
+from edge3d.compiler.passes.canonical.fold_affine import fold_affine
+from edge3d.compiler.passes.canonical.pool_before_affine import pool_before_affine
+from edge3d.compiler.passes.canonical.simplify import simplify
+from edge3d.compiler.passes.canonical.sink_transposes import sink_transposes
+from edge3d.compiler.passes.canonical.vectorise_maxima import vectorise_maxima
+from edge3d.compiler.passes.points.apply_per_point import apply_per_point
+from edge3d.compiler.passes.points.find_gathers import find_gathers
+from edge3d.compiler.passes.points.find_knn import find_knn
+from edge3d.compiler.passes.points.fuse_edge_conv import fuse_edge_conv
+from edge3d.compiler.passes.points.hoist_edge_affine import hoist_edge_affine
+from edge3d.compiler.passes.points.slice_second_fps import slice_second_fps
+from edge3d.compiler.passes.precision.half_precision import half_precision
+from edge3d.compiler.pipeline import PassReport, Pipeline
+from edge3d.compiler.target import Precision, Target
+from edge3d.errors import Error
+from edge3d.graph.binary_layers import BinaryLayer
+from edge3d.graph.exactness import is_exact
+from edge3d.graph.float_layers import FloatLayer
+from edge3d.graph.ports import input_ports
+from edge3d.manifest import Port
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    weight_shape: list[int]
+    is_packed: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Lowered:
+    model: ir.Model
+    target: Target
+    inputs: list[Port]
+    layers: list[Layer]
+    is_exact: bool
+    passes: list[PassReport]
+
+
+def lower(source: onnx.ModelProto, target: Target, debug_folder: Path | None = None) -> Lowered:
+    pipeline = Pipeline(upgraded(source), target, debug_folder)
+    canonicalize(pipeline, find_binary=Precision.INT1 in target.precision)
+    lowered = _specialize(pipeline)
+    if Precision.INT1 in target.precision and not any(x.is_packed for x in lowered.layers):
+        reasons = [f"{x.name}: {x.reason}. " for x in lowered.layers if x.reason != _REAL]
+        raise Error(
+            f"--int1 found no binary layer to pack. {''.join(reasons[:3])}It never binarises "
+            "trained float weights, which would ruin their accuracy. Train a binary network (a "
+            "`*-binary-*` recipe, or edge3d.nn.binarize on your own), or build without --int1."
+        )
+    return lowered
+
+
+def lower_baseline(source: onnx.ModelProto, target: Target) -> Lowered:
+    """The float network that a binary model is timed against."""
+    pipeline = Pipeline(upgraded(source), target)
+    canonicalize(pipeline, find_binary=True)
+    pipeline.run(float_twin, fold_affine)
+    return _specialize(pipeline)
+
+
+def canonicalize(pipeline: Pipeline, *, find_binary: bool) -> None:
+    """To the form that edge3d's own exporter writes, whichever tool the model came from."""
+    pipeline.run(simplify, find_knn, find_gathers, drop_training_forms)
+    if find_binary:  # Before any weights are scaled, which would add rounding to a threshold.
+        pipeline.run(sink_transposes, find_binary_layers)
+    pipeline.run(
+        fold_thresholds, fold_affine, apply_per_point, sink_transposes, simplify, slice_second_fps
+    )
+
+
+def _specialize(pipeline: Pipeline) -> Lowered:
+    """Each of these passes asks the target whether it applies."""
+    model = pipeline.model
+    inputs, layers, exact = input_ports(model.graph), list_layers(pipeline), is_exact(model)
+    pipeline.run(
+        hoist_edge_affine,
+        fold_affine,
+        fuse_edge_conv,
+        pack_layers,
+        simulate_layers,
+        pool_before_affine,
+        half_precision,
+        vectorise_maxima,
+    )
+    return Lowered(model, pipeline.target, inputs, layers, exact, pipeline.reports)
+
+
+_NOT_ASKED = "--int1 was not given"
+_REAL = "its weights are real numbers"
+
+
+def list_layers(pipeline: Pipeline) -> list[Layer]:
+    int1 = Precision.INT1 in pipeline.target.precision
+    layers, why_float = [], pipeline.declined_by(find_binary_layers)
+    for node in pipeline.model.graph:
+        name = node.name or ""
+        if binary := BinaryLayer.making(node.outputs[0]):
+            obstacle = why_not_packed(binary) if int1 else _NOT_ASKED
+            reason = obstacle or "its inputs and weights are signs"
+            layers.append(Layer(name, binary.weight_shape, not obstacle, reason))
+        elif real := FloatLayer.of(node):
+            reason = why_float.get(name, _REAL if int1 else _NOT_ASKED)
+            layers.append(Layer(name, list(real.weights.shape), False, reason))
+    return layers

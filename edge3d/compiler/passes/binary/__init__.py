@@ -1,0 +1,1 @@
+"""Passes that find binary layers and lower them."""

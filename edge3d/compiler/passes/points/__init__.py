@@ -1,0 +1,1 @@
+"""Passes that find neighbour searches and fuse the layers around them."""

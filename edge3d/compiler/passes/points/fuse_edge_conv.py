@@ -1,0 +1,93 @@
+"""Fuses an EdgeConv, so that its [centres, k, channels] tensors are never written to memory.
+
+    edges -> act -> (linear -> act)* -> max over k  ->  FusedEdgeConv
+
+The last activation may come after the maximum instead. Layers wider than the kernel takes are left
+to the back end's matrix library.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from edge3d.compiler.editor import Editor, replace
+from edge3d.graph.channelwise import affine_after
+from edge3d.graph.edges import Edges
+from edge3d.graph.float_layers import FloatLayer
+from edge3d.graph.nodes import attribute, axes_of, dims, has_one_user, is_op, nodes, operand, users
+from edge3d.ops.edge_conv import MAX_LAYERS, MAX_WIDTH, kernel_layer
+
+
+@dataclass(frozen=True)
+class _Match:
+    layers: list[tuple[np.ndarray, np.ndarray]]  # Weights and bias.
+    slope: float
+    output: ir.Value
+    name: str | None
+
+
+def fuse_edge_conv(edit: Editor) -> None:
+    for add in nodes(edit.model, "Add") if edit.target.has_kernels else ():
+        edges = Edges.making(add.outputs[0])
+        if edges is None:
+            continue
+        match = _match(add.outputs[0])
+        if isinstance(match, str):
+            edit.declined(add, match)
+            continue
+        (fused,) = edit.kernel(
+            "FusedEdgeConv",
+            *edges.inputs,
+            *(array for layer in match.layers for array in kernel_layer(*layer)),
+            name=match.name,
+            channels=edges.channels,
+            widths=[len(bias) for _, bias in match.layers],
+            slope=match.slope,
+        )
+        replace(match.output, fused)
+        edit.changed(fused.producer(), "fused with its edges and their maximum")
+
+
+def _only_user(value: ir.Value) -> ir.Node | None:
+    return users(value)[0] if has_one_user(value) else None
+
+
+def _activation(value: ir.Value) -> tuple[ir.Value, float]:
+    """The value after its activation, and that one's slope below zero: 1 if it has none."""
+    node = _only_user(value)
+    if node and is_op(node, "Relu", "LeakyRelu"):
+        slope = 0.0 if node.op_type == "Relu" else attribute(node, "alpha", 0.01)
+        if 0 <= slope <= 1:
+            return node.outputs[0], slope
+    return value, 1.0
+
+
+def _match(edges: ir.Value) -> _Match | str:
+    """The EdgeConv that starts at `edges`, or why the kernel cannot run it."""
+    layers, widths, name = [], [dims(edges)[3]], "edges"
+    value, slope = _activation(edges)
+    slopes = [slope]
+    while (layer := FloatLayer.of(_only_user(value))) and not layer.is_conv:
+        step = affine_after(layer.output, layer.axis)
+        layers.append((layer.weights * step.scale.reshape(-1, 1), step(layer.bias)))
+        widths.append(len(layer.bias))
+        name = layer.node.name or name
+        value, slope = _activation(step.output)
+        slopes.append(slope)
+
+    pool = _only_user(value)
+    if not pool:
+        return "more than one node reads its edges"
+    if not is_op(pool, "ReduceMax") or operand(pool) is not value:
+        return f"its edges go to {pool.op_type}, which is no float layer, ReLU or maximum"
+    if axes_of(pool) != [2] or attribute(pool, "keepdims", 1):
+        return "its maximum does not remove the neighbours' axis alone"
+    output = pool.outputs[0]
+    if slopes[-1] == 1:
+        output, slopes[-1] = _activation(output)
+    if len(layers) > MAX_LAYERS or (layers and max(widths) > MAX_WIDTH):
+        return f"the kernel takes {MAX_LAYERS} layers after the first, of {MAX_WIDTH} channels"
+    if len(set(slopes)) > 1:
+        return "its activations have different slopes"
+    return _Match(layers, slopes[0], output, name)

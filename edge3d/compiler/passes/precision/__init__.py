@@ -1,0 +1,1 @@
+"""Passes that lower float layers to a narrower type."""

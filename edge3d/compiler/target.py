@@ -1,0 +1,30 @@
+"""What a graph is lowered for."""
+
+import enum
+from dataclasses import dataclass
+
+
+class Precision(enum.Flag):
+    """Flags combine: binary layers in INT1, and the others in FP16."""
+
+    FP32 = 0
+    FP16 = enum.auto()
+    INT1 = enum.auto()
+
+    @classmethod
+    def of(cls, *, int1: bool = False, fp16: bool = False) -> "Precision":
+        return (cls.INT1 if int1 else cls.FP32) | (cls.FP16 if fp16 else cls.FP32)
+
+
+@dataclass(frozen=True)
+class Target:
+    # None is any ONNX runtime, without edge3d's library: only operators with a function body.
+    backend: str | None
+    precision: Precision = Precision.FP32
+
+    @property
+    def has_kernels(self) -> bool:
+        return self.backend is not None
+
+
+PORTABLE = Target(None)

@@ -1,0 +1,1 @@
+"""Questions about an ONNX graph. Nothing here changes one."""
