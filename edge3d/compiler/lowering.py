@@ -9,7 +9,9 @@ import onnx_ir as ir
 from edge3d.compiler.model_file import upgraded
 from edge3d.compiler.passes.binary.find_binary_layers import find_binary_layers
 from edge3d.compiler.passes.binary.float_twin import float_twin
+from edge3d.compiler.passes.binary.fold_scales import fold_scales
 from edge3d.compiler.passes.binary.fold_thresholds import fold_thresholds
+from edge3d.compiler.passes.binary.fuse_blocks import fuse_blocks
 from edge3d.compiler.passes.binary.pack_layers import pack_layers, why_not_packed
 from edge3d.compiler.passes.binary.simulate_layers import simulate_layers
 from edge3d.compiler.passes.canonical.drop_training_forms import drop_training_forms
@@ -94,6 +96,8 @@ def _specialize(pipeline: Pipeline) -> Lowered:
         fold_affine,
         fuse_edge_conv,
         pack_layers,
+        fuse_blocks,
+        fold_scales,
         simulate_layers,
         pool_before_affine,
         half_precision,

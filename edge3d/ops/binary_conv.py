@@ -86,6 +86,12 @@ def pack_words(bits: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(data).view("<i4")[..., 0]
 
 
+def unpack_words(words: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` bits along the last axis."""
+    data = np.ascontiguousarray(words, "<i4").view(np.uint8)
+    return np.unpackbits(data, axis=-1, count=count, bitorder="little").view(bool)
+
+
 def kernel_weights(is_plus: np.ndarray) -> np.ndarray:
     """[out_channels, *taps, channels] as the kernels read it: int32 [blocks, taps * words, 32]."""
     words = pack_words(is_plus).reshape(len(is_plus), -1)

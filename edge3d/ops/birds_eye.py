@@ -37,37 +37,24 @@ def birds_eye(
     return call(
         "BirdsEye",
         as_float32("points", points),
-        x_cells=as_count("shape[0]", shape[0]),
-        y_cells=as_count("shape[1]", shape[1]),
-        slices=as_count("shape[2]", shape[2]),
-        margin=int(margin),
-        x_min=float(corner[0]),
-        y_min=float(corner[1]),
-        z_min=float(corner[2]),
+        corner=[float(low) for low in corner],
+        shape=[as_count("each size in shape", size) for size in shape],
         cell=float(cell),
         slice_height=float(slice_height),
+        margin=int(margin),
     )[0]
 
 
-def _listed(name: str, kind: str, *attributes: str) -> str:
-    """Defines `name`, a vector of these attributes."""
-    parts = [f"{name}_{i}" for i in range(len(attributes))]
-    lines = [
-        f"{part}_scalar = Constant <value_{kind}: {kind} = @{attribute}> ()\n"
-        f"{part} = Unsqueeze ({part}_scalar, origin)"
-        for part, attribute in zip(parts, attributes, strict=True)
-    ]
-    return "\n".join([*lines, f"{name} = Concat <axis = 0> ({', '.join(parts)})"])
-
-
 _BODY = f"""
-BirdsEye <x_cells, y_cells, slices, margin, x_min, y_min, z_min, cell, slice_height>
-        (points) => (grid) {{
+BirdsEye <corner, shape, cell, slice_height, margin> (points) => (grid) {{
     {masked("points")}
-    {constants(zero=0.0, along_ground=[1, 1, 0], origin=[0], axis_2=[2])}
-    {_listed("corner", "float", "x_min", "y_min", "z_min")}
-    {_listed("sides", "float", "cell", "cell", "slice_height")}
-    {_listed("counts", "int", "x_cells", "y_cells", "slices")}
+    {constants(zero=0.0, along_ground=[1, 1, 0], axis_2=[2])}
+    corner = Constant <value_floats: floats = @corner> ()
+    counts = Constant <value_ints: ints = @shape> ()
+    cell_side = Constant <value_float: float = @cell> ()
+    slice_side = Constant <value_float: float = @slice_height> ()
+    is_ground = Cast <to = 9> (along_ground)
+    sides = Where (is_ground, cell_side, slice_side)
 
     offsets = Sub (points_clean, corner)
     positions = Div (offsets, sides)
@@ -87,11 +74,12 @@ BirdsEye <x_cells, y_cells, slices, margin, x_min, y_min, z_min, cell, slice_hei
     held = Where (off_axis, zero, positions)
     cells = Cast <to = 7> (held)
     x, y, z = Split <axis = 2, num_outputs = 3> (cells)
-    z_rows = Mul (z, counts_0)
+    x_cells, y_cells, slices = Split <axis = 0, num_outputs = 3> (counts)
+    z_rows = Mul (z, x_cells)
     row = Add (z_rows, x)
-    row_start = Mul (row, counts_1)
+    row_start = Mul (row, y_cells)
     index = Add (row_start, y)
-    item_shape = Concat <axis = 0> (counts_2, counts_0, counts_1)
+    item_shape = Concat <axis = 0> (slices, x_cells, y_cells)
     {ones_at("index", "dropped", "item_shape")}
 }}
 """
@@ -100,8 +88,7 @@ declare(
     Schema(
         "BirdsEye",
         _BODY,
-        "Tensor points, *, int x_cells, int y_cells, int slices, int margin, float x_min, "
-        "float y_min, float z_min, float cell, float slice_height",
+        "Tensor points, *, float[] corner, int[] shape, float cell, float slice_height, int margin",
         clouds=(0,),
         gives_occupancy=True,
         metric_attribute="cell",

@@ -38,8 +38,8 @@ def test_each_point_in_range_marks_its_cell(everywhere, shape, margin):
 @pytest.mark.parametrize(("slices", "margin"), [(32, 0), (45, 1)])
 def test_bits_are_the_packed_slices(on_every_kernel, slices, margin):
     clouds = clouds_to_mark()
-    grid = {"x_cells": 7, "y_cells": 5, "slices": slices, "margin": margin, "cell": CELL}
-    grid |= dict(zip(("x_min", "y_min", "z_min"), CORNER, strict=True), slice_height=SLICE_HEIGHT)
+    grid = {"corner": list(CORNER), "shape": [7, 5, slices], "margin": margin}
+    grid |= {"cell": CELL, "slice_height": SLICE_HEIGHT}
     (bits,) = native.kernel("BirdsEyeBits", grid).run_numpy(clouds)
     expected = np.moveaxis(naive(clouds, (7, 5, slices), margin), 1, -1)
     assert 0 < expected.mean() < 0.5
@@ -50,7 +50,7 @@ def test_bits_are_the_packed_slices(on_every_kernel, slices, margin):
     ("corner", "shape", "cell", "message"),
     [
         ((0, 0), (4, 4, 4), 1, "need x, y and z"),
-        ((0, 0, 1e31), (4, 4, 4), 1, "z_min is out of range"),
+        ((0, 0, 1e31), (4, 4, 4), 1, "corner is out of range"),
         ((0, 0, 0), (4, 0, 4), 1, "positive whole number"),
         ((0, 0, 0), (30_000, 30_000, 32), 1, r"at most 2\^30 cells"),
         ((0, 0, 0), (4, 4, 4), 0, "cell is out of range"),

@@ -28,6 +28,50 @@ struct ConvAxis {
   EDGE3D_SHARED int span() const { return (kernel - 1) * dilation + 1; }
 };
 
+// A pixel, or a step between two.
+struct Place {
+  int d, h, w;
+
+  EDGE3D_SHARED static Place of(int index, int height, int width) {
+    return {index / width / height, index / width % height, index % width};
+  }
+
+  EDGE3D_SHARED Place operator+(const Place& by) const { return {d + by.d, h + by.h, w + by.w}; }
+};
+
+// Windows that slide over an input.
+struct Sliding {
+  ConvAxis axes[kAxes];  // A linear layer is one batch item, with its rows on the last axis.
+
+  EDGE3D_SHARED int taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  EDGE3D_SHARED int pixels() const { return axes[0].size * axes[1].size * axes[2].size; }
+  EDGE3D_SHARED int outputs() const { return axes[0].out * axes[1].out * axes[2].out; }
+
+  // Of an output's window, or of the first in its pool. It is negative in the padding.
+  EDGE3D_SHARED Place first_pixel(int output) const {
+    const Place out = Place::of(output, axes[1].out, axes[2].out);
+    const auto first = [](const ConvAxis& axis, int at) {
+      return at * axis.pool_stride * axis.stride - axis.pad;
+    };
+    return {first(axes[0], out.d), first(axes[1], out.h), first(axes[2], out.w)};
+  }
+
+  // From a window's first pixel.
+  EDGE3D_SHARED Place step_to(int tap) const {
+    const Place at = Place::of(tap, axes[1].kernel, axes[2].kernel);
+    return {at.d * axes[0].dilation, at.h * axes[1].dilation, at.w * axes[2].dilation};
+  }
+
+  EDGE3D_SHARED bool is_inside(const Place& pixel) const {
+    return unsigned(pixel.d) < unsigned(axes[0].size) &&
+           unsigned(pixel.h) < unsigned(axes[1].size) && unsigned(pixel.w) < unsigned(axes[2].size);
+  }
+
+  EDGE3D_SHARED int index_of(const Place& pixel) const {
+    return (pixel.d * axes[1].size + pixel.h) * axes[2].size + pixel.w;
+  }
+};
+
 // A one-channel grid packs its last axis into words, and a window's taps on the last two axes fit
 // one word. The kernels unfold that word for each window and see the taps as its channels, so to
 // them those two axes have a kernel of one.
@@ -38,9 +82,8 @@ struct GridUnfolding {
   int stride_h = 0, stride_w = 0;
 };
 
-struct BinaryConvProblem {
+struct BinaryConvProblem : Sliding {
   int batch;
-  ConvAxis axes[kAxes];  // A linear layer is one batch item, with its rows on the last axis.
   GridUnfolding grid;
   int words;  // In each input pixel.
   int channels;
@@ -62,14 +105,16 @@ struct BinaryConvProblem {
   bool channels_last;
 
   EDGE3D_SHARED int blocks() const { return ceil_div(out_channels, kBlock); }
-  EDGE3D_SHARED int taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   EDGE3D_SHARED int depth() const { return taps() * words; }
-  EDGE3D_SHARED int outputs() const { return axes[0].out * axes[1].out * axes[2].out; }
   EDGE3D_SHARED int pool_volume() const { return axes[0].pool * axes[1].pool * axes[2].pool; }
 
   EDGE3D_SHARED int64_t item_words() const {
     return int64_t(axes[0].size) * (grid.height ? int64_t(grid.height) * grid.row_words
                                                 : int64_t(axes[1].size) * axes[2].size * words);
+  }
+
+  EDGE3D_SHARED const Word* block_weights(int block) const {
+    return weights + int64_t(block) * depth() * kBlock;
   }
 
   // The used bits of a block's output word.

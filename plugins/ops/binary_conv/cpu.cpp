@@ -2,13 +2,12 @@
 
 #include "cpu/transpose.h"
 #include "ops/binary_conv/cpu/padding.h"
+#include "ops/binary_conv/cpu/repeats.h"
 #include "ops/binary_conv/cpu/window_pairs.h"
 
 namespace edge3d {
 namespace {
 
-// Of one word against one block of weights, on a fast processor.
-constexpr double kNanosecondsPerWord = 0.5;
 // Keeps a slab's input and results in the second-level cache.
 constexpr double kMaxSlabWindows = 8192, kMaxFloatSlabWindows = 1024;
 
@@ -26,21 +25,20 @@ class SlabTask {
   }
 
   void run() const {
-#ifdef EDGE3D_AVX2
-    if (WindowPairs::suits(problem_, slab_, window_count_))
-      return run_with(WindowPairs(slab_, staged_, problem_.depth()));
-#endif
-    run_with(SingleWindows(slab_, staged_, problem_.depth()));
+    const int depth = problem_.depth(), count = slab_.staged_words();
+    const int64_t words = int64_t(window_count_) * depth * problem_.blocks();
+    const bool pairs_pay = window_count_ >= 8 && slab_.w.windows >= 3 && 3 * words > count;
+    const Staged staged{staged_, list_offsets(slab_, depth),   depth,
+                        count,   slab_.w.stride * slab_.words, count};
+    with_counter(staged, pairs_pay, [&](auto counter) {
+      for (int block = 0; block < problem_.blocks(); ++block) {
+        counter.set_weights(problem_.block_weights(block));
+        problem_.bits ? compute_bits(counter, block) : compute_values(counter, block);
+      }
+    });
   }
 
  private:
-  void run_with(auto counter) const {
-    for (int block = 0; block < problem_.blocks(); ++block) {
-      counter.set_weights(problem_.weights + int64_t(block) * problem_.depth() * kBlock);
-      problem_.bits ? compute_bits(counter, block) : compute_values(counter, block);
-    }
-  }
-
   bool needs_correction() const { return slab_.has_padding() && problem_.pad_value != -1; }
 
   // Calls emit(window, dot products of the signs) for each listed window.
@@ -187,8 +185,7 @@ void binary_conv_cpu<kIsa>(const BinaryConvProblem& problem, const Threads& thre
   const ConvAxis* axes = problem.axes;
   const int cut = axes[0].out > 1 ? 0 : axes[1].out > 1 ? 1 : 2, length = axes[cut].out;
   const double windows = double(problem.outputs()) * problem.pool_volume();
-  const double nanoseconds =
-      windows * (problem.depth() + 4) * problem.blocks() * kNanosecondsPerWord;
+  const double nanoseconds = windows * nanoseconds_per_window(problem);
   const double most_windows = problem.bits ? kMaxSlabWindows : kMaxFloatSlabWindows;
   const double wanted = greater(nanoseconds / Threads::kTaskNanoseconds, windows / most_windows);
   const int thickness = ceil_div(length, int(clamped(wanted, 1.0, double(length))));

@@ -1,43 +1,36 @@
-#include "core/variant.h"
-#include "ops/binary_conv/cuda/popcount.cuh"
-#include "ops/binary_conv/cuda/tensor_cores.cuh"
+#include "ops/binary_conv/cuda/convolve.cuh"
 
 namespace edge3d {
 namespace {
 
-template <Input Kind>
-void convolve(const BinaryConvProblem& problem, const CudaLaunch& launch) {
-  const int64_t outputs = int64_t(problem.batch) * problem.outputs();
-  require(outputs <= 1 << 30, "the batch is too large for one launch");
-  const int64_t words = outputs * problem.blocks();
-  const int64_t mma_warps = ceil_div(outputs, kMmaRows) * problem.blocks();
-  const int64_t schedulers = 4 * multiprocessor_count();
+struct PlainLayer : BinaryConvProblem {
+  __device__ int output_of(int row) const { return row; }
 
-  if (use_large_variant(mma_warps >= schedulers) && problem.depth() <= kMaxMmaDepth &&
-      has_binary_mma(convolve_by_mma<Kind>)) {
-    const Grid grid{ceil_div(mma_warps, kMmaWarps), kMmaWarps * kWarp,
-                    problem.depth() * sizeof(Tap)};
-    return launch_kernel(convolve_by_mma<Kind>, grid, launch, problem);
+  __device__ bool finish(int, int64_t output, int channel, int sum) const {
+    if (bits) return sum >= thresholds[channel];
+    if (channel >= out_channels) return false;
+    const int64_t item = int(output) / outputs();
+    const int64_t at = channels_last ? output * out_channels + channel
+                                     : output + (item * (out_channels - 1) + channel) * outputs();
+    values[at] = sum * scale[channel] + bias[channel];
+    return false;
   }
-  const int threads = kPopcountWarps * kWarp;
-  const bool is_divisible = problem.pool_volume() > 1 || problem.depth() > kWarp;
-  if (is_divisible && words < 4 * schedulers) {
-    return launch_kernel(convolve_by_popcount<Kind, true>, {words, threads}, launch, problem);
+
+  __device__ void write_bits(int64_t output, int block, Word reached) const {
+    bits[output * blocks() + block] = (reached ^ flips[block]) & block_mask(block);
   }
-  launch_kernel(convolve_by_popcount<Kind, false>, {ceil_div(words, kPopcountWarps), threads},
-                launch, problem);
-}
+};
 
 }  // namespace
 
 void binary_conv_cuda(const BinaryConvProblem& problem, const CudaLaunch& launch) {
   switch (input_kind(problem)) {
     case Input::kPlain:
-      return convolve<Input::kPlain>(problem, launch);
+      return convolve<Input::kPlain>(PlainLayer{problem}, launch);
     case Input::kPadded:
-      return convolve<Input::kPadded>(problem, launch);
+      return convolve<Input::kPadded>(PlainLayer{problem}, launch);
     case Input::kGrid:
-      return convolve<Input::kGrid>(problem, launch);
+      return convolve<Input::kGrid>(PlainLayer{problem}, launch);
   }
 }
 

@@ -1,34 +1,22 @@
-#include <algorithm>
+#include <array>
 
-#include "core/error.h"
-#include "ops/binary_conv/binary_conv.h"
+#include "ops/binary_conv/geometry.h"
 
 namespace edge3d {
 namespace {
-
-constexpr int kMaxChannels = 1 << 24;
-constexpr int kMaxWindow = 1 << 10;       // A kernel, stride, dilation, padding or pool.
-constexpr double kMaxProducts = 1 << 24;  // Larger sums are not exact in float32.
-constexpr double kMaxPaddedWords = 1 << 29;
 
 enum class Output { kBits, kValues };
 
 // What convolutions and linear layers share: their weights, their outputs and their kernels.
 class PackedLayer : public Operator {
  protected:
-  PackedLayer(const Attributes& attributes, Output output) : output_(output) {
-    layer_.channels = attributes.integer("channels", 1, kMaxChannels);
-    layer_.out_channels = attributes.integer("out_channels", 1, kMaxChannels);
-    layer_.words = words_for(layer_.channels);
-  }
+  PackedLayer(const Attributes& attributes, Output output)
+      : layer_(layer_with_channels(attributes)), output_(output) {}
 
   // Call once layer_ is complete. `shape` is the output's without its channel axis.
   void declare(std::vector<int64_t> input_shape, std::vector<Extent> shape) {
-    require(double(layer_.taps()) * layer_.channels <= kMaxProducts,
-            "a binary layer may sum at most 2^24 products");
     const int64_t blocks = layer_.blocks();
-    inputs_ = {{"input", DType::kInt32, std::move(input_shape)},
-               {"weights", DType::kInt32, {blocks, layer_.depth(), kBlock}}};
+    inputs_ = {{"input", DType::kInt32, std::move(input_shape)}, weights_input(layer_)};
     if (output_ == Output::kBits) {
       inputs_.push_back({"thresholds", DType::kInt32, {blocks, kBlock}});
       inputs_.push_back({"flips", DType::kInt32, {blocks}});
@@ -43,10 +31,9 @@ class PackedLayer : public Operator {
   }
 
   // Fills in the batch and each axis's size and out.
-  virtual void measure(const Tensor& input, const Tensor& output,
-                       BinaryConvProblem& problem) const = 0;
+  virtual void measure(const Tensor& input, BinaryConvProblem& problem) const = 0;
 
-  BinaryConvProblem layer_{};
+  BinaryConvProblem layer_;
   Output output_;
 
  private:
@@ -60,7 +47,7 @@ class PackedLayer : public Operator {
 
   BinaryConvProblem problem(Tensors inputs, Tensors outputs) const {
     BinaryConvProblem problem = layer_;
-    measure(inputs[0], outputs[0], problem);
+    measure(inputs[0], problem);
     problem.input = inputs[0].as<Word>();
     problem.weights = inputs[1].as<Word>();
     if (output_ == Output::kBits) {
@@ -78,34 +65,14 @@ class PackedLayer : public Operator {
 
 class PackedConv : public PackedLayer {
  public:
-  PackedConv(const Attributes& attributes, Output output) : PackedLayer(attributes, output) {
-    const std::vector<int> kernel = attributes.integers("kernel_shape", 1, kMaxWindow);
-    rank_ = int(kernel.size());
-    require(1 <= rank_ && rank_ <= kAxes, "kernel_shape must have 1 to 3 values");
-    const auto per_axis = [&](const char* name) {
-      return attributes.integers_or(name, rank_, 1, 1, kMaxWindow);
-    };
-    const auto strides = per_axis("strides"), dilations = per_axis("dilations");
-    const auto pools = per_axis("pool_shape"), pool_strides = per_axis("pool_strides");
-    const auto pads = attributes.integers_or("pads", 2 * rank_, 0, 0, kMaxWindow);
-    layer_.pad_value = attributes.integer_or("pad_value", 0, -1, 1);
+  PackedConv(const Attributes& attributes, Output output)
+      : PackedLayer(attributes, output),
+        geometry_(attributes, layer_.axes),
+        grid_width_(attributes.integer_or("grid_width", 0, 1, kMaxChannels)) {
     layer_.channels_last = attributes.integer_or("channels_last", 0, 0, 1);
-    grid_width_ = attributes.integer_or("grid_width", 0, 1, kMaxChannels);
-
-    std::vector<int64_t> input_shape{kAny};
-    std::vector<Extent> shape{Extent::of(0, 0)};
-    for (int i = 0; i < rank_; ++i) {
-      ConvAxis& axis = layer_.axes[kAxes - rank_ + i];
-      axis = {1, kernel[i], strides[i], dilations[i], pads[i], pools[i], pool_strides[i], 1};
-      padding_[i] = pads[i] + pads[rank_ + i];
-      smallest_[i] = axis.span() + (axis.pool - 1) * axis.stride - padding_[i];
-      const int step = axis.stride * axis.pool_stride;
-      input_shape.push_back(kAny);
-      shape.push_back(Extent::of(0, 1 + i, step - smallest_[i], step));
-    }
-    require(output == Output::kBits ||
-                std::ranges::count(pools, 1) + std::ranges::count(pool_strides, 1) == 2 * rank_,
-            "only bits can be pooled");
+    require(output == Output::kBits || !geometry_.is_pooled(), "only bits can be pooled");
+    std::vector<int64_t> input_shape(1 + geometry_.rank(), kAny);
+    std::vector<Extent> shape = geometry_.output_shape();
     if (grid_width_) {
       unfold_grid();
       input_shape.back() = layer_.grid.row_words;
@@ -119,8 +86,8 @@ class PackedConv : public PackedLayer {
  private:
   void unfold_grid() {
     ConvAxis &h = layer_.axes[1], &w = layer_.axes[2];
-    require(rank_ == kAxes && layer_.channels == 1 && h.kernel * w.kernel <= kWordBits &&
-                h.dilation * w.dilation == 1 && padding_[0] + padding_[1] + padding_[2] == 0,
+    require(geometry_.rank() == kAxes && layer_.channels == 1 && h.kernel * w.kernel <= kWordBits &&
+                h.dilation * w.dilation == 1 && !geometry_.is_padded(),
             "a grid needs one channel, no padding, and at most 32 undilated taps on its last two "
             "axes");
     layer_.grid = {0, words_for(grid_width_), h.kernel, w.kernel, h.stride, w.stride};
@@ -128,29 +95,17 @@ class PackedConv : public PackedLayer {
     h.kernel = w.kernel = h.stride = w.stride = 1;
   }
 
-  int64_t input_size(const Tensor& input, int i) const {
-    return grid_width_ && i == rank_ - 1 ? grid_width_ : input.shape[1 + i];
+  std::array<int64_t, kAxes> input_sizes(const Tensor& input) const {
+    return {input.shape[1], input.shape[2], grid_width_ ? grid_width_ : input.shape[3]};
   }
 
   void check(Tensors inputs) const override {
-    double padded_words = layer_.words;
-    for (int i = 0; i < rank_; ++i) {
-      const int64_t size = input_size(inputs[0], i), smallest = greater(smallest_[i], 1);
-      require(size >= smallest, "spatial axis ", i, " has size ", size,
-              ", but the kernel and pool need at least ", smallest);
-      padded_words *= double(size + padding_[i]);
-    }
-    require(padded_words <= kMaxPaddedWords, "the padded input is too large");
+    geometry_.check_sizes(input_sizes(inputs[0]).data(), layer_.words);
   }
 
-  void measure(const Tensor& input, const Tensor& output,
-               BinaryConvProblem& problem) const override {
+  void measure(const Tensor& input, BinaryConvProblem& problem) const override {
     problem.batch = int(input.shape[0]);
-    for (int i = 0; i < rank_; ++i) {
-      ConvAxis& axis = problem.axes[kAxes - rank_ + i];
-      axis.size = int(input_size(input, i));
-      axis.out = int(output.shape[(output_ == Output::kBits || layer_.channels_last ? 1 : 2) + i]);
-    }
+    geometry_.measure(input_sizes(input).data(), problem.axes);
     if (grid_width_) {
       GridUnfolding& grid = problem.grid;
       grid.height = problem.axes[1].size;
@@ -159,10 +114,8 @@ class PackedConv : public PackedLayer {
     }
   }
 
-  int rank_;
+  WindowGeometry geometry_;
   int grid_width_;
-  int padding_[kAxes];   // On both sides together.
-  int smallest_[kAxes];  // The least input that gives one output.
 };
 
 // Acts on the last axis, and on the `flatten` axes before it, of an input with `row_axes` others.
@@ -194,7 +147,7 @@ class PackedLinear : public PackedLayer {
             "the batch is too large");
   }
 
-  void measure(const Tensor& input, const Tensor&, BinaryConvProblem& problem) const override {
+  void measure(const Tensor& input, BinaryConvProblem& problem) const override {
     problem.batch = 1;
     problem.axes[2].size = problem.axes[2].out = int(input.size() / layer_.words);
   }
@@ -204,10 +157,13 @@ class PackedLinear : public PackedLayer {
 
 using enum AttributeKind;
 
-const std::vector<AttributeSpec> kConvAttributes{
-    {"channels", kInt},    {"out_channels", kInt},  {"kernel_shape", kInts}, {"strides", kInts},
-    {"dilations", kInts},  {"pads", kInts},         {"pad_value", kInt},     {"grid_width", kInt},
-    {"pool_shape", kInts}, {"pool_strides", kInts}, {"channels_last", kInt}};
+const auto kConvAttributes = WindowGeometry::attributes_with({{"channels", kInt},
+                                                              {"out_channels", kInt},
+                                                              {"pad_value", kInt},
+                                                              {"grid_width", kInt},
+                                                              {"pool_shape", kInts},
+                                                              {"pool_strides", kInts},
+                                                              {"channels_last", kInt}});
 const Registration<PackedConv, Output::kBits> kConv("PackedConv", kConvAttributes);
 const Registration<PackedConv, Output::kValues> kConvFloat("PackedConvFloat", kConvAttributes);
 

@@ -9,13 +9,14 @@ enum class Output { kOccupancy, kBits };
 class BirdsEye : public Operator {
  public:
   BirdsEye(const Attributes& attributes, Output output) : output_(output) {
-    const auto cells = [&](const char* name) { return attributes.integer(name, 1, 1 << 15); };
-    const auto place = [&](const char* name) { return attributes.real(name, -1e30f, 1e30f); };
+    const std::vector<int> sizes = attributes.integers("shape", 1, 1 << 15);
+    require(sizes.size() == 3, "shape must have 3 values");
+    const std::vector<float> corner = attributes.reals("corner", 3, -1e30f, 1e30f);
     const auto side = [&](const char* name) { return attributes.real(name, 1e-30f, 1e30f); };
-    const Xyz<int> shape = grid_.shape = {cells("x_cells"), cells("y_cells"), cells("slices")};
+    const Xyz<int> shape = grid_.shape = {sizes[0], sizes[1], sizes[2]};
     require(double(shape.x) * shape.y * shape.z <= 1 << 30, "a grid may have at most 2^30 cells");
     grid_.margin = attributes.integer("margin", 0, (lesser(shape.x, shape.y) - 1) / 2);
-    grid_.corner = {place("x_min"), place("y_min"), place("z_min")};
+    grid_.corner = {corner[0], corner[1], corner[2]};
     grid_.cell = {side("cell"), side("cell"), side("slice_height")};
 
     inputs_ = {cloud_input("points")};
@@ -54,10 +55,11 @@ class BirdsEye : public Operator {
 };
 
 using enum AttributeKind;
-const std::vector<AttributeSpec> kAttributes{
-    {"x_cells", kInt}, {"y_cells", kInt}, {"slices", kInt},
-    {"margin", kInt},  {"x_min", kFloat}, {"y_min", kFloat},
-    {"z_min", kFloat}, {"cell", kFloat},  {"slice_height", kFloat}};
+const std::vector<AttributeSpec> kAttributes{{"corner", kFloats},
+                                             {"shape", kInts},
+                                             {"cell", kFloat},
+                                             {"slice_height", kFloat},
+                                             {"margin", kInt}};
 const Registration<BirdsEye, Output::kOccupancy> kBirdsEye("BirdsEye", kAttributes);
 const Registration<BirdsEye, Output::kBits> kBirdsEyeBits("BirdsEyeBits", kAttributes);
 

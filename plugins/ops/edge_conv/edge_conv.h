@@ -48,6 +48,11 @@ struct EdgeLayer {
   EDGE3D_SHARED int padded() const { return round_up(out_channels, kPanelPair); }
 };
 
+inline void append_layer_inputs(const EdgeLayer& layer, std::vector<InputSpec>& inputs) {
+  inputs.push_back({"weights", DType::kFloat, {layer.padded() / kPanel, layer.channels, kPanel}});
+  inputs.push_back({"bias", DType::kFloat, {layer.padded()}});
+}
+
 // output = max over the neighbours of act(layer(... act(layer(act(edge))))), without the
 // [centres, k, channels] tensors ever reaching memory.
 struct EdgeConvProblem : Edges {

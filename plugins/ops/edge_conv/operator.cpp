@@ -52,9 +52,7 @@ class FusedEdgeConv : public EdgeOperator {
     fixed_.out_channels = channels_;
     for (const int width : widths) {
       const EdgeLayer layer{fixed_.out_channels, width, nullptr, nullptr};
-      inputs_.push_back(
-          {"weights", DType::kFloat, {layer.padded() / kPanel, layer.channels, kPanel}});
-      inputs_.push_back({"bias", DType::kFloat, {layer.padded()}});
+      append_layer_inputs(layer, inputs_);
       fixed_.layers[fixed_.layer_count++] = layer;
       fixed_.out_channels = width;
     }

@@ -63,7 +63,7 @@ class Shortcut(nn.Module):
 
 def test_sums_that_something_else_uses_are_computed_once(check):
     lowered = check(networks.calibrated(Shortcut(), torch.from_numpy(images())), images())
-    assert [x for x in graphs.operators(lowered.model) if "Conv" in x] == ["PackedConvFloat"] * 2
+    assert [x for x in graphs.operators(lowered.model) if "Packed" in x] == ["PackedBlock"] * 2
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ import onnx_ir as ir
 from edge3d.compiler.editor import Editor, replace
 from edge3d.compiler.layers import in_float
 from edge3d.graph.binary_layers import binary_layers
-from edge3d.graph.nodes import is_occupancy
+from edge3d.graph.edges import Edges
+from edge3d.graph.nodes import is_occupancy, producer
 from edge3d.graph.sign_paths import find_sign_input, trace
 
 
@@ -33,9 +34,14 @@ def float_twin(edit: Editor) -> None:
 
 def _activation(edit: Editor, preactivation: ir.Value, axis: int) -> ir.Value:
     path = trace(preactivation, axis, unshared=True)
-    if path.source.is_graph_input() or is_occupancy(path.source):
+    if path.source.is_graph_input() or is_occupancy(path.source) or _ends_a_block(path.source):
         return edit.repeat(path.pool, path.source) if path.pool else path.source
     # A bias, and the ReLU ahead of the pool, where runtimes fuse both into the layer.
     bias = np.full(path.channels, 0.1)
     x = edit.op("Relu", edit.affine(path.source, path.source_axis, np.ones(1), bias))
     return edit.repeat(path.pool, x) if path.pool else x
+
+
+def _ends_a_block(source: ir.Value) -> bool:
+    """With a shortcut or a mask. A ReLU there would be a pass that the binary network lacks."""
+    return bool(producer(source, "Add", "Mul")) and not Edges.making(source)

@@ -1,7 +1,8 @@
 """The 1-bit lowering: binary layers become kernels on packed words.
 
 A layer whose sums reach only signs gives bits, with its pool and thresholds fused. Any other gives
-floats, with its scale and bias fused. A sign whose input is float gets a PackBits node.
+its sums, for `fuse_blocks` or `fold_scales` to add to. A sign whose input is float gets a
+PackBits node.
 """
 
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ import numpy as np
 import onnx_ir as ir
 
 from edge3d.compiler.editor import Editor, replace
+from edge3d.compiler.passes.binary.live_maps import packed_occupancy
 from edge3d.compiler.target import Precision
 from edge3d.graph.binary_layers import BinaryLayer, binary_layers
-from edge3d.graph.channelwise import affine_after
 from edge3d.graph.edges import Edges
 from edge3d.graph.nodes import (
     attribute,
@@ -86,14 +87,14 @@ class _Packer:
 
     def floats(self, layer: BinaryLayer) -> tuple[ir.Value, ir.Value]:
         """A value of the graph, and its replacement."""
-        step, channels = affine_after(layer.sums, layer.axis), layer.weight_shape[0]
         call = self._call(layer, layer.weights())
-        tables = [in_blocks(np.broadcast_to(x, channels)) for x in (step.scale, step.shift)]
+        tables = [in_blocks(np.full(layer.weight_shape[0], x)) for x in (1.0, 0.0)]
         (values,) = self._edit.kernel(
             f"{call.op_type}Float", *call.inputs, *tables, name=layer.node.name, **call.attributes
         )
         self._edit.changed(layer.node, "runs on bits and gives floats")
-        return step.output, values
+        values.shape = layer.sums.shape
+        return layer.sums, values
 
     def _call(self, layer: BinaryLayer, weights: np.ndarray) -> _Call:
         source = self._inputs[layer]
@@ -130,6 +131,9 @@ class _Packer:
         if path.axis == 3 and (edges := Edges.making(path.preactivation)):
             channels = edges.channels
             return self._edit.kernel("PackEdges", *edges.inputs, name="edges", channels=channels)[0]
+        grid = producer(path.source, "BirdsEye", domain=DOMAIN)
+        if grid and path.axis == 1 and _is_plus_where_occupied(path):
+            return packed_occupancy(self._edit, grid)
         return self._pack(path.source, path.axis, *path.float_thresholds())
 
     def _pack(self, x: ir.Value, axis: int, directions: np.ndarray, levels: np.ndarray) -> ir.Value:
@@ -141,7 +145,7 @@ class _Packer:
         path = trace(preactivation, 1, unshared=True).without_pool()
         batch, _, *sides = dims(preactivation)
         voxelize = producer(path.source, "Voxelize", domain=DOMAIN)
-        if voxelize and path.is_plus(np.array([[0.0], [1.0]])).ravel().tolist() == [False, True]:
+        if voxelize and _is_plus_where_occupied(path):
             return self._edit.kernel(
                 "VoxelizeBits", *voxelize.inputs, name=voxelize.name, **attributes(voxelize)
             )[0]
@@ -200,6 +204,11 @@ class _Packer:
             *(node.outputs[0] for _, found in readers for node in found.layout),
         ]
         return all(not x.is_graph_output() and allowed.issuperset(users(x)) for x in values)
+
+
+def _is_plus_where_occupied(path: SignPath) -> bool:
+    empty, occupied = path.is_plus(np.array([[0.0], [1.0]]))
+    return bool(np.all(occupied & ~empty))
 
 
 def _reads_grid(layer: BinaryLayer) -> bool:

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/popcount.h"
-#include "ops/binary_conv/cpu/repeats.h"
+#include "ops/binary_conv/binary_conv.h"
 
 namespace edge3d {
 namespace {
@@ -19,11 +19,32 @@ struct BlockInts {
   EDGE3D_INLINE Ints at(int first_channel) const { return vectors[first_channel / kLanes]; }
 };
 
+// Roughly, on a fast processor.
+inline double nanoseconds_per_window(const BinaryConvProblem& problem) {
+  return 0.5 * (problem.depth() + 4) * problem.blocks();
+}
+
+struct Window {
+  int32_t input;   // Of its first word in the staged input.
+  int32_t result;  // For the caller: where its result goes.
+};
+
+// A task's copy of the input, from which it counts windows.
+struct Staged {
+  const Word* words;
+  const int32_t* offsets;  // Of each word of a window, from its first.
+  int depth;               // Words in a window.
+  int count;               // Words in all. A vector more can be read.
+  // Two windows can be counted at once if the second lies `pair_step` words after the first. The
+  // first, or a window on its own, lies within `leading` words.
+  int pair_step, leading;
+};
+
 // XOR, popcount and add, which suits any layer.
 class SingleWindows {
  public:
-  SingleWindows(const Slab& slab, const Word* staged, int depth)
-      : staged_(staged), offsets_(list_offsets(slab, depth)), depth_(depth) {}
+  explicit SingleWindows(const Staged& staged)
+      : staged_(staged.words), offsets_(staged.offsets), depth_(staged.depth) {}
 
   // [depth, kBlock]
   void set_weights(const Word* weights) { weights_ = weights; }

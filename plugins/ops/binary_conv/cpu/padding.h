@@ -3,10 +3,22 @@
 // box, so a summed-area table over the taps gives the whole shortfall in eight look-ups.
 #pragma once
 
-#include "ops/binary_conv/cpu/mismatches.h"
+#include "ops/binary_conv/cpu/slab.h"
 
 namespace edge3d {
 namespace {
+
+// What one tap lacks when it lies on padding. Its `weights` are [words, kBlock].
+inline BlockInts shortfall_of_tap(const BinaryConvProblem& problem, const Word* weights) {
+  BlockInts shortfall;
+  for (int v = 0; v < kVectors; ++v) {
+    Ints ones{};
+    for (int i = 0; i < problem.words; ++i)
+      ones += popcount(load(weights + i * kBlock + v * kLanes));
+    shortfall.vectors[v] = (2 * ones - problem.channels) * (1 + problem.pad_value);
+  }
+  return shortfall;
+}
 
 class PaddingCorrection {
  public:
@@ -19,17 +31,15 @@ class PaddingCorrection {
     std::fill_n(table_, entries, BlockInts{});
     whole_ = entries - 1;
 
-    const Word* weights = problem.weights + int64_t(block) * problem.depth() * kBlock;
+    const Word* weights = problem.block_weights(block);
     for (int z = 1; z <= slab.d.kernel; ++z) {
       for (int y = 1; y <= slab.h.kernel; ++y) {
         BlockInts row{};
         for (int x = 1; x <= slab.w.kernel; ++x, weights += slab.words * kBlock) {
           BlockInts* entry = table_ + z * step_d + y * step_h + x;
+          const BlockInts tap = shortfall_of_tap(problem, weights);
           for (int v = 0; v < kVectors; ++v) {
-            Ints ones{};
-            for (int i = 0; i < slab.words; ++i)
-              ones += popcount(load(weights + i * kBlock + v * kLanes));
-            row.vectors[v] += (2 * ones - problem.channels) * (1 + problem.pad_value);
+            row.vectors[v] += tap.vectors[v];
             entry->vectors[v] = row.vectors[v] + entry[-step_h].vectors[v] +
                                 entry[-step_d].vectors[v] - entry[-step_d - step_h].vectors[v];
           }

@@ -9,11 +9,6 @@
 namespace edge3d {
 namespace {
 
-struct Window {
-  int32_t input;   // Of its first word in the staged input.
-  int32_t result;  // In the slab's results.
-};
-
 class Repeats {
  public:
   // One bit for each word of a staged row, or each window of a result row.

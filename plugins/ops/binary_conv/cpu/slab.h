@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "cpu/scratch.h"
-#include "cpu/simd.h"
-#include "ops/binary_conv/binary_conv.h"
+#include "ops/binary_conv/cpu/mismatches.h"
 
 namespace edge3d {
 namespace {

@@ -1,19 +1,20 @@
 // AVX2's inner loop for layers with many windows. It has no popcount, only a 16-entry look-up, so
 // XOR, nibble split, look-up and add take four instructions for 4 bits of 32 channels. Here the
 // input chooses the table and the weights index it, and each entry holds the counts of two
-// neighbouring windows in its nibbles. That takes 1.4.
+// windows in its nibbles, which brings the same work down to 1.4 instructions for each window.
 #pragma once
 
 #include <array>
 #include <bit>
 
 #include "core/variant.h"
+#include "cpu/scratch.h"
 #include "ops/binary_conv/cpu/mismatches.h"
 
-#ifdef EDGE3D_AVX2
 namespace edge3d {
 namespace {
 
+#ifdef EDGE3D_AVX2
 constexpr int kNibbles = kWordBits / 4;
 
 // At [a + 16 b][w]: the bits of w that differ from a, plus 16 times those that differ from b.
@@ -26,22 +27,15 @@ alignas(64) constexpr auto kPairCounts = [] {
 
 class WindowPairs {
  public:
-  // Preparing the operands must pay off, and a window's count must fit 16 bits.
-  static bool suits(const BinaryConvProblem& problem, const Slab& slab, int windows) {
-    const int64_t words = int64_t(windows) * problem.depth() * problem.blocks();
-    const bool pays = windows >= 8 && slab.w.windows >= 3 && 3 * words > slab.staged_words();
-    return problem.depth() < 2048 && use_large_variant(pays);
-  }
+  static constexpr int kMaxDepth = 2047;  // A window's count must fit 16 bits.
 
-  // Reads up to a vector past the staged words.
-  WindowPairs(const Slab& slab, const Word* staged, int depth)
-      : offsets_(list_offsets(slab, depth)), depth_(depth), step_(slab.w.stride * slab.words) {
+  explicit WindowPairs(const Staged& staged)
+      : offsets_(staged.offsets), depth_(staged.depth), step_(staged.pair_step) {
     thread_local Scratch<Tables> scratch;
-    const int count = slab.staged_words();
-    Tables* tables = scratch.reserve(count + kLanes);
-    for (int i = 0; i < count; i += kLanes) {
-      const Words next = i + step_ < count ? load(staged + i + step_) : Words{};
-      choose_tables(load(staged + i), next, tables + i);
+    Tables* tables = scratch.reserve(staged.leading + kLanes);
+    for (int i = 0; i < staged.leading; i += kLanes) {
+      const Words next = i + step_ < staged.count ? load(staged.words + i + step_) : Words{};
+      choose_tables(load(staged.words + i), next, tables + i);
     }
     tables_ = tables;
   }
@@ -184,7 +178,18 @@ class WindowPairs {
   const Tables* tables_;
   const Words* weights_ = nullptr;
 };
+#endif
+
+// Calls run(counter) with the faster of the two. `pairs_pay` says that enough windows come in pairs
+// to make up for preparing the operands.
+template <class Run>
+void with_counter(const Staged& staged, [[maybe_unused]] bool pairs_pay, const Run& run) {
+#ifdef EDGE3D_AVX2
+  if (staged.depth <= WindowPairs::kMaxDepth && use_large_variant(pairs_pay))
+    return run(WindowPairs(staged));
+#endif
+  run(SingleWindows(staged));
+}
 
 }  // namespace
 }  // namespace edge3d
-#endif

@@ -14,7 +14,7 @@ template <Input Kind>
 __device__ int partial_sum(const BinaryConvProblem& problem, const Window& window, int block,
                            int first, int step) {
   const int depth = problem.depth();
-  const Word* weights = problem.weights + int64_t(block) * depth * kBlock + lane_index();
+  const Word* weights = problem.block_weights(block) + lane_index();
   int sum = Kind != Input::kPadded && first == 0 ? problem.taps() * problem.channels : 0;
   for (int start = first * kWarp; start < depth; start += step * kWarp) {
     const int mine = start + lane_index(), count = lesser(+kWarp, depth - start);
@@ -37,12 +37,14 @@ __device__ int partial_sum(const BinaryConvProblem& problem, const Window& windo
 
 // With `Shared`, a whole block works on one output word: its warps take the pool's windows in
 // turn, or else parts of the one window. That shortens a small layer, which cannot fill the chip.
-template <Input Kind, bool Shared>
+template <Input Kind, bool Shared, class Layer>
 __global__ void __launch_bounds__(kPopcountWarps* kWarp, 4)
-    convolve_by_popcount(const BinaryConvProblem problem) {
+    convolve_by_popcount(const Layer problem) {
   const int64_t word = Shared ? blockIdx.x : warp_in_grid();
   if (word >= int64_t(problem.batch) * problem.outputs() * problem.blocks()) return;
-  const int output = int(word / problem.blocks()), block = int(word % problem.blocks());
+  const int row = int(word / problem.blocks()), block = int(word % problem.blocks());
+  const int output = problem.output_of(row);
+  if (output < 0) return;
   const int first = Shared ? warp_index() : 0, step = Shared ? kPopcountWarps : 1;
   const Window window = Window::of(problem, output);
   const bool pooled = problem.pool_volume() > 1;
@@ -63,10 +65,10 @@ __global__ void __launch_bounds__(kPopcountWarps* kWarp, 4)
     }
   }
 
-  const int channel = block * kBlock + lane_index();
-  if (!problem.bits) return write_value(problem, output, channel, sum);
-  const Word reached = __ballot_sync(kAllLanes, sum >= problem.thresholds[channel]);
-  if (lane_index() == 0) write_bits(problem, output, block, reached);
+  const bool bit = problem.finish(row, output, block * kBlock + lane_index(), sum);
+  if (!problem.bits) return;
+  const Word bits = __ballot_sync(kAllLanes, bit);
+  if (lane_index() == 0) problem.write_bits(output, block, bits);
 }
 
 }  // namespace

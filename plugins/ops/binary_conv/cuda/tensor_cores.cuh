@@ -35,7 +35,7 @@ class MmaWarp {
         taps_(taps),
         depth_(problem.depth()),
         member_(lane_index() % 4),
-        weights_(problem.weights + int64_t(block) * depth_ * kBlock + lane_index() / 4) {}
+        weights_(problem.block_weights(block) + lane_index() / 4) {}
 
   // popcount(w) of each channel, which is the same for all windows that touch no padding.
   __device__ void count_weights(TileSums& ones) const {
@@ -87,20 +87,18 @@ class MmaWarp {
     }
   }
 
-  // Writes the group's first or second row, if it is `real`.
-  __device__ void write(const TileSums& sums, int half, int output, bool real, int block) const {
-    Word reached = 0;
+  // Writes the group's first or second row, if it has an output.
+  template <class Layer>
+  __device__ void write(const Layer& layer, const TileSums& sums, int half, int row, int output,
+                        int block) const {
+    Word bits = 0;
 #pragma unroll
     for (int i = 0; i < 2 * kMmaTiles; ++i) {
       const int bit = 8 * (i / 2) + 2 * member_ + i % 2, sum = sums[i / 2][2 * half + i % 2];
-      if (problem_.bits) {
-        reached |= Word{sum >= problem_.thresholds[block * kBlock + bit]} << bit;
-      } else if (real) {
-        write_value(problem_, output, block * kBlock + bit, sum);
-      }
+      if (output >= 0) bits |= Word{layer.finish(row, output, block * kBlock + bit, sum)} << bit;
     }
-    reached = group_reduce(reached, [](int a, int b) { return a | b; });
-    if (problem_.bits && real && member_ == 0) write_bits(problem_, output, block, reached);
+    bits = group_reduce(bits, [](int a, int b) { return a | b; });
+    if (layer.bits && output >= 0 && member_ == 0) layer.write_bits(output, block, bits);
   }
 
  private:
@@ -119,21 +117,22 @@ class MmaWarp {
   const Word* weights_;
 };
 
-template <Input Kind>
-__global__ void __launch_bounds__(kMmaWarps* kWarp)
-    convolve_by_mma(const BinaryConvProblem problem) {
+template <Input Kind, class Layer>
+__global__ void __launch_bounds__(kMmaWarps* kWarp) convolve_by_mma(const Layer problem) {
   Tap* taps = dynamic_shared<Tap>();
   for (int i = threadIdx.x; i < problem.depth(); i += blockDim.x) taps[i] = Tap::of(problem, i);
   __syncthreads();
 
-  const int outputs = problem.batch * problem.outputs(),
+  const int all_rows = problem.batch * problem.outputs(),
             block = int(warp_in_grid() % problem.blocks());
   const int first_row = int(warp_in_grid() / problem.blocks()) * kMmaRows;
-  if (first_row >= outputs) return;
-  // Rows past the end compute the last one again, and are not written.
   const int rows[2] = {first_row + lane_index() / 4, first_row + lane_index() / 4 + 8};
-  const Window first[2] = {Window::of(problem, lesser(rows[0], outputs - 1)),
-                           Window::of(problem, lesser(rows[1], outputs - 1))};
+  const auto output_of = [&](int row) { return row < all_rows ? problem.output_of(row) : -1; };
+  const int outputs[2] = {output_of(rows[0]), output_of(rows[1])};
+  if (!__ballot_sync(kAllLanes, outputs[0] >= 0 || outputs[1] >= 0)) return;
+  // A row without an output computes the first of all, and is not written.
+  const Window first[2] = {Window::of(problem, greater(outputs[0], 0)),
+                           Window::of(problem, greater(outputs[1], 0))};
 
   const MmaWarp warp(problem, taps, block);
   TileSums weight_ones = {}, best;
@@ -146,7 +145,7 @@ __global__ void __launch_bounds__(kMmaWarps* kWarp)
   }
 #pragma unroll
   for (int half = 0; half < 2; ++half)
-    warp.write(best, half, rows[half], rows[half] < outputs, block);
+    warp.write(problem, best, half, rows[half], outputs[half], block);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Finding a window's words in the input, and writing its result. Both kernels share this.
+// Finding a window's words in the input. Both kernels share this.
 #pragma once
 
 #include "cuda/collective.cuh"
@@ -7,24 +7,13 @@
 namespace edge3d {
 namespace {
 
-struct Place {
-  int d, h, w;
-
-  __device__ static Place of(int index, int height, int width) {
-    return {index / width / height, index / width % height, index % width};
-  }
-};
-
 // A word of a window: its pixel, from the window's first, and its place in that pixel.
 struct Tap {
   Place pixel;
   int word;
 
   __device__ static Tap of(const BinaryConvProblem& problem, int index) {
-    const ConvAxis* axes = problem.axes;
-    const Place tap = Place::of(index / problem.words, axes[1].kernel, axes[2].kernel);
-    return {{tap.d * axes[0].dilation, tap.h * axes[1].dilation, tap.w * axes[2].dilation},
-            index % problem.words};
+    return {problem.step_to(index / problem.words), index % problem.words};
   }
 };
 
@@ -34,18 +23,11 @@ struct Window {
 
   // The first window of a pool. `output` counts through the whole batch.
   __device__ static Window of(const BinaryConvProblem& problem, int output) {
-    const ConvAxis* axes = problem.axes;
-    const Place out = Place::of(output % problem.outputs(), axes[1].out, axes[2].out);
-    const auto first = [](const ConvAxis& axis, int at) {
-      return at * axis.pool_stride * axis.stride - axis.pad;
-    };
     return {problem.input + output / problem.outputs() * problem.item_words(),
-            {first(axes[0], out.d), first(axes[1], out.h), first(axes[2], out.w)}};
+            problem.first_pixel(output % problem.outputs())};
   }
 
-  __device__ Window moved(const Place& by) const {
-    return {item, {first.d + by.d, first.h + by.h, first.w + by.w}};
-  }
+  __device__ Window moved(const Place& by) const { return {item, first + by}; }
 };
 
 // From a pool's first window to another, in pixels.
@@ -86,37 +68,16 @@ __device__ inline Word unfold(const GridUnfolding& grid, const Word* item, const
 // Only Input::kPadded fills in `counted`.
 template <Input Kind>
 __device__ Fetched fetch(const BinaryConvProblem& problem, const Window& window, const Tap& tap) {
-  const ConvAxis* axes = problem.axes;
   const Place pixel = window.moved(tap.pixel).first;
   if (Kind == Input::kGrid) return {unfold(problem.grid, window.item, pixel), 0};
   Word used = 0;
   if (Kind == Input::kPadded) {
     used = low_bits(problem.channels - tap.word * kWordBits);
-    if (unsigned(pixel.d) >= unsigned(axes[0].size) ||
-        unsigned(pixel.h) >= unsigned(axes[1].size) ||
-        unsigned(pixel.w) >= unsigned(axes[2].size)) {
+    if (!problem.is_inside(pixel)) {
       return {problem.pad_value > 0 ? used : 0, problem.pad_value ? used : 0};
     }
   }
-  const int index = (pixel.d * axes[1].size + pixel.h) * axes[2].size + pixel.w;
-  return {window.item[index * problem.words + tap.word], used};
-}
-
-__device__ inline void write_value(const BinaryConvProblem& problem, int64_t output, int channel,
-                                   int sum) {
-  if (channel >= problem.out_channels) return;
-  const int outputs = problem.outputs();
-  const int64_t item = int(output) / outputs;
-  const int64_t at = problem.channels_last
-                         ? output * problem.out_channels + channel
-                         : output + (item * (problem.out_channels - 1) + channel) * outputs;
-  problem.values[at] = sum * problem.scale[channel] + problem.bias[channel];
-}
-
-__device__ inline void write_bits(const BinaryConvProblem& problem, int64_t output, int block,
-                                  Word reached) {
-  problem.bits[output * problem.blocks() + block] =
-      (reached ^ problem.flips[block]) & problem.block_mask(block);
+  return {window.item[problem.index_of(pixel) * problem.words + tap.word], used};
 }
 
 }  // namespace
