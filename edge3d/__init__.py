@@ -1,5 +1,6 @@
 """Fast, exact 3D recognition networks for robots and vehicles."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,10 @@ if TYPE_CHECKING:
     from edge3d.ops.native import library_path
     from edge3d.runtime.engine import Engine
 
-__version__ = "0.2.0"
+# ONNX Runtime reads this as it starts. Otherwise it stores a device id and sends telemetry.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.3.0"
 __all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_points"]
 
 # Loaded on first use: a robot that only runs engines should not wait for ONNX or need torch.

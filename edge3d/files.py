@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -50,9 +50,12 @@ def write_bytes(path: StrPath, data: bytes) -> None:
         file.write(data)
 
 
-def refuse_overwriting(source: StrPath, output: StrPath) -> None:
-    if Path(source).resolve() == Path(output).resolve():
-        raise Error(f"the output would overwrite {source}. Choose another name.")
+def refuse_overwriting(output: StrPath, sources: Iterable[StrPath | None]) -> None:
+    """`sources` are the files that a command depends on."""
+    target = Path(output)
+    for source in filter(None, sources) if target.exists() else ():
+        if Path(source).exists() and target.samefile(source):
+            raise Error(f"the output would overwrite {source}. Choose another name.")
 
 
 def cache_folder() -> Path:

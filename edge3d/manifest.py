@@ -4,12 +4,24 @@ be read without the plan's back end."""
 import dataclasses
 import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from edge3d.errors import Error, explained
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MARKER = b"edge3d-engine:"
+
+# The outputs that each task decodes. A classifier's scores are its first output, of any name.
+TASK_OUTPUTS = {
+    "classify": (),
+    "segment": ("labels", "scores", "nearest"),
+    "detect": ("boxes", "scores", "labels"),
+}
+
+# Layouts name their axes: batch, points, channels, and a grid's sides.
+POINTS_FIRST, CHANNELS_FIRST, GRID = "BNC", "BCN", "BCXYZ"
+XYZ = ["x", "y", "z"]
 
 USUAL_POINTS = 2048
 _USUAL_SIZE = 64  # Of any other free axis.
@@ -22,18 +34,36 @@ class Port:
     name: str
     dtype: str
     shape: list[int | str]
-    is_cloud: bool = False  # [batch, points, 3], where rows that are not finite are absent.
+    layout: str | None = None  # None for any other tensor.
+    is_cloud: bool = field(init=False)
+    fields: list[str] = field(default_factory=list)  # A cloud's channels.
+    units: str | None = None  # "m" where the preprocessing depends on them.
+    # The whole graph ignores rows that are not finite, so a cloud may be padded with them.
+    absent_rows_safe: bool = False
     is_centred: bool = False  # The graph starts by centring it, so moving it changes nothing.
+    preprocessing: list[str] = field(default_factory=list)  # Operators, with their attributes.
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_cloud", self.layout in (POINTS_FIRST, CHANNELS_FIRST))
 
     def __str__(self) -> str:
         return f"{self.name}: {self.dtype} [{', '.join(map(str, self.shape))}]"
+
+    @property
+    def point_axis(self) -> int:
+        """Of a cloud."""
+        return 1 if self.layout == POINTS_FIRST else 2
+
+    @property
+    def has_free_batch(self) -> bool:
+        return bool(self.shape) and isinstance(self.shape[0], str)
 
     @property
     def is_dynamic(self) -> bool:
         return any(isinstance(size, str) for size in self.shape)
 
     def usual_shape(self, batch: int = 1) -> list[int]:
-        free = USUAL_POINTS if len(self.shape) == 3 and 3 in self.shape[1:] else _USUAL_SIZE
+        free = USUAL_POINTS if self.is_cloud else _USUAL_SIZE
         return [
             size if isinstance(size, int) else free if axis else batch
             for axis, size in enumerate(self.shape)
@@ -73,7 +103,10 @@ class Manifest:
     fp16: bool
     inputs: list[Port]
     outputs: list[Port]
+    task: str | None  # A key of TASK_OUTPUTS.
     labels: list[str] | None
+    training_splits: list[str]  # The splits or folds that the model has seen, where it says.
+    settings: dict[str, float]  # That the task needs to know, such as a sensor's height.
     source: Source
     versions: dict[str, str]
     binary_layers: int
@@ -82,6 +115,11 @@ class Manifest:
     is_exact: bool
     weight_bytes: int
     activation_bytes: int  # The most that is alive at once, for each batch item.
+
+    def class_names(self, count: int) -> list[str]:
+        """The labels, or numbers where the model has none for that many classes."""
+        labels = self.labels
+        return labels if labels and len(labels) == count else [*map(str, range(count))]
 
     def build_command(self) -> str:
         flags = ["--int1"] * self.int1 + ["--fp16"] * self.fp16
@@ -103,8 +141,33 @@ class Manifest:
         with explained(f"{name} is damaged", "Copy or build it again."):
             text = plan[start + len(_MARKER) :].decode("latin-1")  # The JSON itself is ASCII.
             fields, _ = json.JSONDecoder().raw_decode(text)
-            if fields.pop("format") > FORMAT_VERSION:
+            version = fields.pop("format")
+            if version > FORMAT_VERSION:
                 raise Error(f"{name} was built by a newer edge3d. Upgrade edge3d, or rebuild it.")
+            if version == 1:
+                _upgrade_version_1(fields)
             for key in ("inputs", "outputs"):
+                for port in fields[key]:
+                    del port["is_cloud"]
                 fields[key] = [Port(**port) for port in fields[key]]
             return cls(**fields | {"source": Source(**fields["source"])})
+
+
+def _upgrade_version_1(fields: dict[str, Any]) -> None:
+    """Version 1 states no task and no layout. This is how the edge3d that wrote it read it.
+
+    plugins/runtime/plan.cpp does the same.
+    """
+    names = tuple(port["name"] for port in fields["outputs"])
+    segments = names == TASK_OUTPUTS["segment"]
+    classifies = len(fields["outputs"][0]["shape"]) == 2
+    fields["task"] = "segment" if segments else "classify" if classifies else None
+    fields["training_splits"], fields["settings"] = [], {}
+    for port in fields["inputs"]:
+        _, *item = port["shape"] or [0]
+        if len(item) == 2 and 3 in item:
+            port["layout"], port["fields"] = POINTS_FIRST if item[1] == 3 else CHANNELS_FIRST, XYZ
+        elif len(item) == 4 and item[0] == 1:
+            port["layout"] = GRID
+        # Only edge3d's own networks are known to ignore absent rows throughout.
+        port["absent_rows_safe"] = port["is_centred"] and (segments or names == ("scores",))

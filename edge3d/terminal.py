@@ -1,6 +1,7 @@
 """What edge3d shows a person. Results go to stdout; progress and notes go to stderr."""
 
 import functools
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -14,6 +15,12 @@ Item = TypeVar("Item")
 def plain(text: object) -> str:
     """Escapes control characters, so that a name from a file cannot drive the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def escape_what_cannot_be_shown() -> None:
+    """So that a label such as "café" prints on an ASCII terminal too."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def say(text: str = "") -> None:

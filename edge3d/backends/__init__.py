@@ -1,5 +1,6 @@
 """The back ends. Each builds a lowered graph into a plan and runs it."""
 
+from collections.abc import Iterator
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -24,10 +25,16 @@ def named(name: str) -> "Backend":
     return import_module(f"edge3d.backends.{_MODULES[name]}").BACKEND
 
 
+def candidates(name: str) -> Iterator["Backend"]:
+    """For "auto", those that work here, best first. One asked for by name never falls back."""
+    if name != "auto":
+        return iter([choose(name)])
+    return (backend for backend in map(named, NAMES) if not backend.obstacle_to_auto())
+
+
 def choose(name: str) -> "Backend":
-    """The first back end that works here, for "auto". One asked for by name never falls back."""
     if name == "auto":
-        return next(backend for backend in map(named, NAMES) if not backend.obstacle_to_auto())
+        return next(candidates(name))
     backend = named(name)
     if obstacle := backend.obstacle():
         raise Error(

@@ -83,6 +83,10 @@ class Backend(ABC):
     def device_bytes_in_use(self) -> int | None:
         return None
 
+    def files_of(self, path: Path) -> list[Path]:
+        """The files that saving a plan at `path` writes."""
+        return [path]
+
     def advice(self, path: Path, manifest: Manifest) -> str | None:
         """What to tell a user who has just built `path`."""
         return None

@@ -1,113 +1,216 @@
-"""Compares an engine with its model, which stock ONNX Runtime runs without edge3d's kernels."""
+"""Holds one network's outputs to another's, an input at a time."""
 
+import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-from edge3d.backends.base import Feeds, Shapes
-from edge3d.backends.onnxruntime.cpu import stock_session
-from edge3d.checking.inputs import feeds_for
-from edge3d.errors import explained
-from edge3d.runtime.engine import Engine
+from edge3d.backends.base import Feeds
+from edge3d.checking.cases import Case
+from edge3d.checking.reference import Reference
+from edge3d.errors import Error, explained
 
-Network = Callable[[Feeds], Sequence[np.ndarray]]
+Outputs = Sequence[np.ndarray]
+Network = Callable[[Feeds], Outputs]
 
-# Errors are relative to an output's largest value.
-FLOAT32_TOLERANCE = 1e-4
-FLOAT16_TOLERANCE = 2e-2
-# Where rounding can flip a sign or swap two neighbours, one flip can change a whole item. The
-# limit is then on the median item, and most labels must agree.
-ROUNDING_TOLERANCE = 5e-2
-ROUNDING_AGREEMENT = 0.75
-# Among thousands of labels, a few come from scores that tie to within rounding.
-TIED_LABEL_SHARE = 5e-3
+
+@dataclass(frozen=True)
+class Tolerance:
+    error: float  # Relative to an output's largest value.
+    rounding: float  # One rounding error of the arithmetic.
+
+
+FLOAT32 = Tolerance(1e-4, 2.0**-23)
+FLOAT16 = Tolerance(2e-2, 2.0**-13)
+
+_NUDGE_SIZES = (1, 4, 16)  # In rounding errors. A long sum collects several.
+_DRAWS = 8  # At each size.
+_ATTEMPTS = 3  # To find an input of each kind that needs no excuse.
+_WHOLE_RANGE = 2.0
+
+NOTHING_CHECKED = (
+    "nothing was checked, because the model gives the same output, or none, on every input. Give "
+    "it real data with --inputs"
+)
 
 
 @dataclass(frozen=True)
 class Comparison:
     items: int
-    largest_error: float
+    largest_error: float  # Of the inputs that were not excused, as is the median.
     median_error: float
-    label_agreement: float  # The share of items whose first output peaks at the same place.
+    label_agreement: float  # The share of inputs whose first output peaks at the same place.
     tolerance: float
-    is_exact: bool  # Whether every item, not only the median one, is held to the tolerance.
+    is_exact: bool  # Whether no input was excused.
+    excused: int
+    fault: str | None
 
     @property
     def passed(self) -> bool:
-        if self.is_exact:
-            return self.largest_error <= self.tolerance
-        return self.median_error <= self.tolerance and self.label_agreement >= ROUNDING_AGREEMENT
+        return self.fault is None
 
     def __str__(self) -> str:
-        which, error = (
-            ("largest", self.largest_error) if self.is_exact else ("median", self.median_error)
+        if self.fault:
+            return self.fault
+        held = (
+            f"on {self.items - self.excused} inputs the largest relative error is "
+            f"{self.largest_error:.1e} (limit {self.tolerance:.0e})"
         )
-        return (
-            f"on {self.items} inputs the {which} relative error is {error:.1e} (limit "
-            f"{self.tolerance:.0e}) and {self.label_agreement:.0%} of labels agree"
+        excused = "the difference is no more than rounding makes in the model itself"
+        if self.excused == self.items:
+            return f"on {self.items} inputs {excused}"
+        return f"{held}, and on {self.excused} more {excused}" if self.excused else held
+
+
+class Judge:
+    """Collects the verdicts of one comparison. It stops at the first fault.
+
+    Args:
+        reference: the ONNX model, which shows what rounding does. It is one of the two networks.
+    """
+
+    def __init__(
+        self, expected: Network, reference: Reference, tolerance: Tolerance, seed: int = 0
+    ) -> None:
+        self.expected, self._reference, self._tolerance = expected, reference, tolerance
+        self.rng = np.random.default_rng(seed)
+        self.fault: str | None = None
+        self._errors: list[float] = []
+        self._agreements: list[bool] = []
+        self._excused = 0
+        self.cases_run: list[Case] = []  # The made-up ones that the model takes.
+        self._results: set[bytes] = set()
+
+    def try_cases(self, actual: Network, cases: Iterable[Case]) -> None:
+        refusal = None
+        for case in cases:
+            for _ in range(1 if case.is_users else _ATTEMPTS):
+                feeds = case.draw(self.rng)
+                try:
+                    with explained(f"the model itself cannot run on {case.name}"):
+                        expected = self.expected(feeds)
+                except Error as error:  # A model need not take every size that its file allows.
+                    if case.is_users:
+                        raise
+                    refusal = refusal or error
+                    break
+                self.cases_run += [] if case.is_users else [case]
+                if not self.weigh(case.name, feeds, actual(feeds), expected):
+                    break
+            if self.fault:
+                return
+        if refusal and not self._agreements:
+            raise Error(f"{refusal} Give shapes that it takes, or its own data with --inputs.")
+
+    def weigh(self, name: str, feeds: Feeds, actual: Outputs, expected: Outputs) -> bool:
+        """Says whether the input had to be excused."""
+        self._agreements.append(_peak(actual[0]) == _peak(expected[0]))
+        self._results.add(b"".join(x[np.isfinite(x)].tobytes() for x in expected))
+        if malformed := _malformation(feeds, actual, expected):
+            self.fault = f"on {name}, {malformed}"
+            return False
+        errors = _errors(actual, expected)
+        if self.is_close(actual, expected):
+            self._errors.append(errors.max())
+        elif self._is_rounding(feeds, actual, expected):
+            self._excused += 1
+            return True
+        else:
+            self._errors.append(errors.max())
+            output = int((errors / self._limits(expected)).max(1).argmax())
+            self.fault = (
+                f"on {name}, output {output} is off by {errors[output, 0]:.1e} of its range "
+                f"(limit {self._tolerance.error:.0e}), which rounding does not explain"
+            )
+        return False
+
+    def is_close(self, actual: Outputs, expected: Outputs) -> bool:
+        return bool(np.all(_errors(actual, expected) <= self._limits(expected)))
+
+    def _limits(self, expected: Outputs) -> np.ndarray:
+        """Not one label or index may differ without a reason."""
+        return np.array([[self._tolerance.error if _is_real(x) else 1e-12] for x in expected])
+
+    def _is_rounding(self, feeds: Feeds, actual: Outputs, expected: Outputs) -> bool:
+        """Whether nudging the model's own arithmetic accounts for the difference.
+
+        With few near ties, some draw must flip the same ones and so give the same result. With
+        too many for that, nearly every draw moves the result, and one must move it half as far.
+        """
+        errors, limits = _errors(actual, expected), self._limits(expected)
+        # A draw is to reproduce whichever of the two is not the reference.
+        unmoved, other = (
+            (expected, actual) if self.expected is self._reference else (actual, expected)
+        )
+        reach, is_unstable = np.zeros_like(errors), False
+        for size in _NUDGE_SIZES:
+            moves = 0
+            for draw in range(1, _DRAWS + 1):
+                nudged = self._reference.nudged(feeds, size * self._tolerance.rounding, self.rng)
+                movement = _errors(nudged, unmoved)
+                moves += bool(np.any(movement > limits))
+                reach = np.maximum(reach, np.minimum(movement, _WHOLE_RANGE))
+                is_unstable |= draw >= _DRAWS // 2 and moves >= 0.75 * draw
+                is_within_reach = is_unstable and np.all(errors <= np.maximum(limits, 2 * reach))
+                if is_within_reach or self.is_close(nudged, other):
+                    return True
+        return False
+
+    def verdict(self) -> Comparison:
+        fault, errors = self.fault, self._errors or [0.0]
+        if not fault and len(self._results - {b""}) < 2:
+            fault = NOTHING_CHECKED
+        return Comparison(
+            len(self._agreements),
+            float(max(errors)),
+            float(statistics.median(errors)),
+            float(np.mean(self._agreements)),
+            self._tolerance.error,
+            not self._excused,
+            self._excused,
+            fault,
         )
 
 
-def compare(
-    actual: Network, expected: Network, inputs: Iterable[Feeds], *, is_exact: bool, fp16: bool
-) -> Comparison:
-    errors, agreements = [], []
-    for feeds in inputs:
-        pairs = list(zip(actual(feeds), expected(feeds), strict=True))
-        items = len(next(iter(feeds.values())))
-        errors.append(np.max([_item_errors(*pair, items) for pair in pairs], axis=0))
-        agreements += [_agreement(*pairs[0])] * items
-    every = np.concatenate(errors)
-    exact_tolerance = FLOAT16_TOLERANCE if fp16 else FLOAT32_TOLERANCE
-    return Comparison(
-        len(every),
-        float(every.max()),
-        float(np.median(every)),
-        float(np.mean(agreements)),
-        exact_tolerance if is_exact else ROUNDING_TOLERANCE,
-        is_exact,
-    )
+def _is_real(output: np.ndarray) -> bool:
+    return output.dtype.kind == "f"
 
 
-def _item_errors(actual: np.ndarray, expected: np.ndarray, items: int) -> np.ndarray:
-    if actual.shape != expected.shape:
-        return np.full(items, np.inf)
-    rows = items if actual.shape[:1] == (items,) else 1
-    got, wanted = (x.astype(np.float64).reshape(rows, -1) for x in (actual, expected))
-    differs = (got != wanted) & ~(np.isnan(got) & np.isnan(wanted))
-    if expected.dtype.kind != "f":
-        share = differs.mean(1)
-        return np.broadcast_to(np.where(share <= TIED_LABEL_SHARE, 0, share), items)
-    scale = np.abs(wanted).max(where=np.isfinite(wanted), initial=1e-30)
-    gaps = np.abs(np.subtract(got, wanted, out=np.zeros_like(got), where=differs))
-    return np.broadcast_to(np.nan_to_num(gaps, nan=np.inf).max(1, initial=0) / scale, items)
+def _peak(output: np.ndarray) -> int:
+    return int(output.argmax()) if output.size else 0
 
 
-def _agreement(actual: np.ndarray, expected: np.ndarray) -> float:
-    if actual.shape != expected.shape:
-        return 0.0
-    if expected.dtype.kind != "f":
-        return float(np.mean(actual == expected))
-    got, wanted = (x.reshape(len(x) if x.ndim > 1 else 1, -1) for x in (actual, expected))
-    # A label that ties with the best, to within rounding, agrees with it.
-    chosen = np.take_along_axis(wanted, got.argmax(1)[:, None], 1)[:, 0]
-    return float(np.mean(~(chosen < wanted.max(1) - FLOAT32_TOLERANCE * np.abs(wanted).max(1))))
+def _malformation(feeds: Feeds, actual: Outputs, expected: Outputs) -> str | None:
+    """What no rounding can excuse."""
+    if len(actual) != len(expected):
+        return f"there are {len(actual)} outputs instead of {len(expected)}"
+    has_absent_rows = not all(np.isfinite(x).all() for x in feeds.values())
+    for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        if got.shape != wanted.shape:
+            return f"output {index} has shape {list(got.shape)} instead of {list(wanted.shape)}"
+        defined = np.isfinite(wanted)
+        if not np.isfinite(got[defined]).all():
+            return f"output {index} has values that are not finite"
+        # From finite inputs, a NaN is only the model's own overflow, which need not be repeated.
+        if has_absent_rows and not np.array_equal(got[~defined], wanted[~defined], equal_nan=True):
+            return f"output {index} does not mark the same rows as absent"
+    return None
 
 
-def verify(
-    engine: Engine, model: onnx.ModelProto, calls: int = 4, shapes: Shapes | None = None
-) -> Comparison:
-    """Runs both on fresh random inputs, in batches of one to three."""
-    rng = np.random.default_rng()
-    manifest = engine.manifest
-    with explained("ONNX Runtime cannot run the model", "Check that the model is valid."):
-        reference = stock_session(model.SerializeToString())
-        return compare(
-            lambda feeds: list(engine.run(feeds).values()),
-            lambda feeds: reference.run(None, feeds),
-            (feeds_for(engine, rng, 1 + call % 3, shapes) for call in range(calls)),
-            is_exact=manifest.is_exact,
-            fp16=manifest.fp16,
-        )
+def _errors(actual: Outputs, expected: Outputs) -> np.ndarray:
+    """[outputs, 2]: the largest and the median error. A flip may raise one alone, being local.
+
+    For labels and indices, the share that differ.
+    """
+    errors = np.zeros((len(expected), 2))
+    for row, got, wanted in zip(errors, actual, expected, strict=True):
+        if got.shape != wanted.shape:
+            row[:] = np.inf
+        elif not _is_real(wanted):
+            row[:] = np.count_nonzero(got != wanted) / max(wanted.size, 1)
+        elif (defined := np.isfinite(wanted)).any():
+            values = wanted[defined].astype(np.float64)
+            gaps = np.nan_to_num(np.abs(got[defined] - values), nan=np.inf, posinf=np.inf)
+            row[:] = np.array([gaps.max(), np.median(gaps)]) / np.abs(values).max(initial=1e-30)
+    return errors

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from edge3d.errors import Error
-from edge3d.manifest import Port
+from edge3d.manifest import GRID, Port
 
 if TYPE_CHECKING:
     from edge3d.runtime.engine import Engine
@@ -61,7 +61,7 @@ def make_feeds(
 ) -> dict[str, np.ndarray]:
     check_shapes(ports, shapes or {})
     return {
-        port.name: _values(port, (shapes or {}).get(port.name) or port.usual_shape(batch), rng)
+        port.name: made_up(port, (shapes or {}).get(port.name) or port.usual_shape(batch), rng)
         for port in ports
     }
 
@@ -78,20 +78,16 @@ def feeds_for(
     return make_feeds(ports, rng, shapes={**usual, **(shapes or {})})
 
 
-def _looks_like_cloud(port: Port) -> bool:
-    return len(port.shape) == 3 and 3 in port.shape[1:]
-
-
-def _values(port: Port, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+def made_up(port: Port, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
     values: np.ndarray
     if not port.dtype.startswith("float"):
         values = rng.integers(2, size=shape)
-    elif _looks_like_cloud(port):
-        is_channel_last = port.shape[2] == 3
-        count = shape[1 if is_channel_last else 2]
-        values = np.stack([random_object(count, rng) for _ in range(shape[0])])
-        values = values if is_channel_last else values.swapaxes(1, 2)
-    elif len(shape) == 5 and shape[1] == 1:
+    elif port.is_cloud:
+        count = shape[port.point_axis]
+        values = rng.random((shape[0], count, len(port.fields)))
+        values[..., :3] = [random_object(count, rng) for _ in range(shape[0])]
+        values = np.moveaxis(values, 1, port.point_axis)
+    elif port.layout == GRID:
         values = np.stack([_random_grid(shape[2:], rng)[None] for _ in range(shape[0])])
     else:
         values = rng.standard_normal(shape)

@@ -2,20 +2,21 @@
 
 import shlex
 import tempfile
-from argparse import Namespace
-from importlib import import_module
 from pathlib import Path
 
-import numpy as np
+import typer
 
-from edge3d.checking.inputs import chair
-from edge3d.cli.arguments import parser
 from edge3d.terminal import say
 
 _MODEL = "voxnet-binary-modelnet10"
 
 
-def main(arguments: Namespace) -> None:
+def demo(context: typer.Context) -> None:
+    """Build a 1-bit engine, classify a cloud and profile it against float."""
+    import numpy as np
+
+    from edge3d.checking.inputs import chair
+
     with tempfile.TemporaryDirectory() as folder:
         engine, cloud = Path(folder, "engine.plan"), Path(folder, "chair.xyz")
         np.savetxt(cloud, chair(4096, np.random.default_rng(0)), fmt="%.4f")
@@ -25,4 +26,5 @@ def main(arguments: Namespace) -> None:
             ["profile", str(engine)],
         ):
             say(f"\n$ edge3d {shlex.join(command)}")
-            import_module(f"edge3d.cli.{command[0]}").main(parser().parse_args(command))
+            if status := context.find_root().command.main(command, standalone_mode=False):
+                raise typer.Exit(status)

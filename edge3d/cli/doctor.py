@@ -1,14 +1,12 @@
 """edge3d doctor"""
 
 import platform
-from argparse import Namespace
 from importlib.util import find_spec
 
 import edge3d
 from edge3d import backends, pretrained
+from edge3d.cli.options import Json
 from edge3d.cli.output import print_json
-from edge3d.ops import native
-from edge3d.profiling.hardware import Hardware
 from edge3d.terminal import say, table
 
 _EXTRAS = {
@@ -18,7 +16,11 @@ _EXTRAS = {
 }
 
 
-def main(arguments: Namespace) -> None:
+def doctor(json: Json = False) -> None:
+    """Show what works on this machine, and how to get the rest."""
+    from edge3d.ops import native
+    from edge3d.profiling.hardware import Hardware
+
     obstacles = {f"{name} back end": backends.named(name).obstacle() for name in backends.NAMES}
     try:
         native.library_path("tensorrt")
@@ -29,7 +31,7 @@ def main(arguments: Namespace) -> None:
         remedy = f"in edge3d's source folder, run: pip install '.[{extra}]'"
         obstacles[f"{extra} extra"] = None if all(map(find_spec, modules)) else remedy
     hardware, default = Hardware.here(), backends.choose("auto").name
-    if arguments.json:
+    if json:
         print_json(
             {
                 "version": edge3d.__version__,

@@ -1,28 +1,57 @@
 """edge3d eval"""
 
-from argparse import Namespace
+from typing import TYPE_CHECKING, Annotated
 
-import numpy as np
+import typer
 
+from edge3d import pretrained
+from edge3d.cli.options import Data, EnginePath, Fold, Json, Threads
 from edge3d.cli.output import print_json
 from edge3d.errors import Error
-from edge3d.runtime.engine import Engine
-from edge3d.tasks.classify import class_scores, is_segmenter, segment
-from edge3d.tasks.confusion_picture import save_confusion
-from edge3d.tasks.metrics import classification_scores, segmentation_scores, shape_iou
+from edge3d.files import refuse_overwriting
 from edge3d.terminal import say, table, track
-from edge3d_train import data
+
+if TYPE_CHECKING:
+    from edge3d.runtime.engine import Engine
+    from edge3d_train.data import Dataset
 
 
-def main(arguments: Namespace) -> None:
-    engine = Engine(arguments.engine, arguments.threads)
-    test = data.load(arguments.data).test_part(arguments.fold)
-    (_segmentation if is_segmenter(engine) else _classification)(engine, test, arguments)
+def eval(
+    engine_path: EnginePath,
+    data: Data,
+    fold: Fold = None,
+    held_out: Annotated[
+        bool, typer.Option("--held-out", help="The model has seen none of this data.")
+    ] = False,
+    confusion: Annotated[
+        str | None, typer.Option(metavar="PICTURE", help="Draw a classifier's confusion matrix.")
+    ] = None,
+    threads: Threads = 1,
+    json: Json = False,
+) -> None:
+    """Score an engine on a data set's test split."""
+    from edge3d.runtime.engine import Engine
+    from edge3d.tasks import task_of
+    from edge3d_train.data import load
+
+    engine = Engine(engine_path, threads)
+    task, manifest = task_of(engine), engine.manifest
+    if confusion:
+        if task != "classify":
+            raise Error("only a classifier has a confusion matrix. Leave --confusion out.")
+        refuse_overwriting(confusion, [engine_path, data])
+    shipped_name = manifest.source.path if manifest.source.is_shipped else ""
+    seen = manifest.training_splits or pretrained.training_splits(shipped_name)
+    test = load(data).for_scoring(fold, seen, held_out)
+    if task == "segment":
+        _segmentation(engine, test, json)
+    else:
+        _classification(engine, test, confusion, json)
 
 
-def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> None:
-    if arguments.confusion:
-        raise Error("only a classifier has a confusion matrix. Leave --confusion out.")
+def _segmentation(engine: "Engine", test: "Dataset", json: bool) -> None:
+    from edge3d.tasks.segment import segment, segmentation_scores, shape_iou
+
     if test.part_names() != engine.labels:
         raise Error("the engine knows other parts. Give the data set that it was trained on.")
     ious = []
@@ -30,9 +59,9 @@ def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> N
         track(test.clouds, "Segmenting"), test.parts or (), test.labels, strict=True
     ):
         found = segment(engine, cloud)
-        ious.append(shape_iou(truth, found["scores"][found["nearest"]], test.parts_of(label)))
+        ious.append(shape_iou(truth, found.scores[found.nearest], test.parts_of(label)))
     report = segmentation_scores(ious, test.labels, test.class_names)
-    if arguments.json:
+    if json:
         print_json(report)
         return
     table(("category", "mIoU"), [(name, f"{iou:.2%}") for name, iou in report.categories.items()])
@@ -42,19 +71,15 @@ def _segmentation(engine: Engine, test: data.Dataset, arguments: Namespace) -> N
     )
 
 
-def _classification(engine: Engine, test: data.Dataset, arguments: Namespace) -> None:
+def _classification(engine: "Engine", test: "Dataset", picture: str | None, json: bool) -> None:
+    from edge3d.tasks.classify import evaluate
+    from edge3d.tasks.confusion_picture import save_confusion
+
     names = engine.labels or test.class_names
-    truth = _labels_by_name(test, names)
-    scores = class_scores(engine, test.clouds)
-    if scores.shape[1] != len(names):
-        raise Error(
-            f"the engine scores {scores.shape[1]} classes and the data has {len(names)}. "
-            "Give the data set that it was trained on."
-        )
-    report = classification_scores(truth, scores.argmax(1), names)
-    if arguments.confusion:
-        save_confusion(arguments.confusion, report.confusion, names)
-    if arguments.json:
+    report = evaluate(engine, test.clouds, [test.class_names[x] for x in test.labels], names)
+    if picture:
+        save_confusion(picture, report.confusion, names)
+    if json:
         print_json(report)
         return
     rows = [(x.name, x.count, f"{x.accuracy:.2%}", f"{x.f1:.3f}") for x in report.classes]
@@ -63,14 +88,3 @@ def _classification(engine: Engine, test: data.Dataset, arguments: Namespace) ->
         f"\n{report.count} clouds: accuracy {report.accuracy:.2%}, mean per class "
         f"{report.mean_class_accuracy:.2%}, weighted F1 {report.weighted_f1:.3f}"
     )
-
-
-def _labels_by_name(test: data.Dataset, names: list[str]) -> np.ndarray:
-    """The data may hold only some of the engine's classes, and so number them differently."""
-    true_names = [test.class_names[label] for label in test.labels]
-    if unknown := sorted(set(true_names) - set(names)):
-        raise Error(
-            f"the engine does not know the classes {', '.join(unknown[:5])}. "
-            f"Give data with only these: {', '.join(names)}."
-        )
-    return np.array([names.index(name) for name in true_names])

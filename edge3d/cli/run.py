@@ -1,75 +1,94 @@
 """edge3d run"""
 
-from argparse import Namespace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
+import typer
 
+from edge3d.cli import options
 from edge3d.cli.output import print_json
 from edge3d.errors import Error
-from edge3d.io import read_points, without_missing_returns
-from edge3d.io.ply import write_coloured
-from edge3d.runtime.engine import Engine
-from edge3d.tasks.classify import class_names, class_scores, is_segmenter, probabilities, segment
+from edge3d.files import refuse_overwriting
 from edge3d.terminal import table, track
 
+if TYPE_CHECKING:
+    import numpy as np
 
-def main(arguments: Namespace) -> None:
-    engine = Engine(arguments.engine, arguments.threads)
-    outputs = _output_paths(arguments) if is_segmenter(engine) else {}
-    results = []
-    for file in track(arguments.files, "Running"):
-        points = without_missing_returns(
-            read_points(file, layout=arguments.layout, topic=arguments.topic)
+    from edge3d.runtime.engine import Engine
+
+Clouds = Iterable[tuple[str, "np.ndarray"]]  # Each with its file's name.
+
+
+def run(
+    engine_path: options.EnginePath,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Clouds, meshes or bags.")],
+    top: Annotated[int, options.count_option("Classes to show.")] = 3,
+    output: Annotated[str, options.output_option("DIR", "For a segmenter's PLY files.")] = ".",
+    layout: options.Layout = None,
+    columns: options.Columns = None,
+    topic: options.Topic = None,
+    threads: options.Threads = 1,
+    json: options.Json = False,
+) -> None:
+    """Label cloud or mesh files."""
+    from edge3d.io import read_points, without_missing_returns
+    from edge3d.runtime.engine import Engine
+    from edge3d.tasks import task_of
+
+    engine = Engine(engine_path, threads)
+    clouds = (
+        (
+            file,
+            without_missing_returns(read_points(file, layout=layout, columns=columns, topic=topic)),
         )
-        found = _segment(engine, points, outputs[file]) if outputs else _classify(engine, points)
-        results.append({"file": file, "points": len(points)} | found)
-    if arguments.json:
-        print_json(results)
-    elif outputs:
-        rows = [
-            (x["file"], x["output"], ", ".join(f"{k}: {n}" for k, n in x["parts"].items()))
-            for x in results
-        ]
-        table(("file", "wrote", "points in each part"), rows, text_columns=3)
+        for file in track(files, "Running")
+    )
+    if task_of(engine) == "segment":
+        _segment(engine, clouds, _output_paths(files, output, engine_path), json)
     else:
-        _print_classes(results, arguments.top)
+        _classify(engine, clouds, top, json)
 
 
-def _print_classes(results: list[dict[str, Any]], top: int) -> None:
-    rows = []
-    for result in results:
-        (label, score), *others = list(result["scores"].items())[:top]
+def _classify(engine: "Engine", clouds: Clouds, top: int, json: bool) -> None:
+    from edge3d.tasks.classify import classify
+
+    results, rows = [], []
+    for file, points in clouds:
+        scores = classify(engine, points)
+        (label, score), *others = list(scores.items())[:top]
+        results.append({"file": file, "points": len(points), "label": label, "scores": scores})
         runners_up = ", ".join(f"{name} {share:.1%}" for name, share in others)
-        rows.append((result["file"], label, f"{score:.1%}", runners_up))
-    table(("file", "label", "score", "then"), rows, text_columns=4)
+        rows.append((file, label, f"{score:.1%}", runners_up))
+    if json:
+        print_json(results)
+    else:
+        table(("file", "label", "score", "then"), rows, text_columns=4)
 
 
-def _classify(engine: Engine, points: np.ndarray) -> dict[str, Any]:
-    shares = probabilities(class_scores(engine, [points])[0])
-    names = class_names(engine, len(shares))
-    order = np.argsort(-shares, kind="stable")
-    scores = {names[index]: float(shares[index]) for index in order}
-    return {"label": names[order[0]], "scores": scores}
-
-
-def _output_paths(arguments: Namespace) -> dict[str, Path]:
-    paths = {
-        file: Path(arguments.output, f"{Path(file).stem}.parts.ply") for file in arguments.files
-    }
+def _output_paths(files: Sequence[str], folder: str, engine_path: str) -> dict[str, Path]:
+    paths = {file: Path(folder, f"{Path(file).stem}.parts.ply") for file in files}
     written = {path.resolve() for path in paths.values()}
     if len(written) < len(paths) or any(Path(file).resolve() in written for file in paths):
         raise Error("two of these files would share an output. Run them with different -o folders.")
+    for path in written:
+        refuse_overwriting(path, [engine_path])
     return paths
 
 
-def _segment(engine: Engine, points: np.ndarray, output: Path) -> dict[str, Any]:
-    found = segment(engine, points)
-    write_coloured(output, points, found["labels"])
-    names = class_names(engine, found["scores"].shape[1])
-    labels, counts = np.unique(found["labels"][found["labels"] >= 0], return_counts=True)
-    return {
-        "output": str(output),
-        "parts": {names[i]: int(n) for i, n in zip(labels, counts, strict=True)},
-    }
+def _segment(engine: "Engine", clouds: Clouds, outputs: dict[str, Path], json: bool) -> None:
+    from edge3d.io.ply import write_coloured
+    from edge3d.tasks.segment import segment
+
+    results: list[dict[str, Any]] = []
+    rows = []
+    for file, points in clouds:
+        found, output = segment(engine, points), str(outputs[file])
+        write_coloured(output, points, found.labels)
+        parts = found.part_sizes(engine.manifest.class_names(found.scores.shape[1]))
+        results.append({"file": file, "points": len(points), "output": output, "parts": parts})
+        rows.append((file, output, ", ".join(f"{name}: {n}" for name, n in parts.items())))
+    if json:
+        print_json(results)
+    else:
+        table(("file", "wrote", "points in each part"), rows, text_columns=3)

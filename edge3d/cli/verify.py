@@ -1,26 +1,44 @@
 """edge3d verify"""
 
-from argparse import Namespace
+from typing import Annotated
 
-from edge3d.checking.compare import verify
+import typer
+
+from edge3d.cli.options import EnginePath, Inputs, Json, Shapes, SourceModel, Threads
 from edge3d.cli.output import print_json
-from edge3d.compiler.build import open_source
 from edge3d.errors import Error
-from edge3d.runtime.engine import Engine
 from edge3d.terminal import say
 
-_CALLS = 12
+_ROUNDS = 3
 
 
-def main(arguments: Namespace) -> None:
-    engine = Engine(arguments.engine, arguments.threads)
-    model = open_source(arguments.engine, engine.manifest, arguments.model)
-    check = verify(engine, model.proto, _CALLS, arguments.shapes)
-    if arguments.json:
+def verify(
+    engine_path: EnginePath,
+    model: SourceModel = None,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    seed: Annotated[int, typer.Option(min=0, help="Of the made-up inputs. A build uses 0.")] = 1,
+    threads: Threads = 1,
+    json: Json = False,
+) -> None:
+    """Compare an engine with its model on fresh inputs."""
+    from edge3d.checking import verify as checking
+    from edge3d.checking.compare import NOTHING_CHECKED
+    from edge3d.compiler.build import open_source
+    from edge3d.runtime.engine import Engine
+
+    engine = Engine(engine_path, threads)
+    source = open_source(engine_path, engine.manifest, model)
+    check = checking.verify(
+        engine, source.reference, shapes=shapes, inputs=inputs, rounds=_ROUNDS, seed=seed
+    )
+    if json:
         print_json({"passed": check.passed} | vars(check))
+    if check.fault == NOTHING_CHECKED:
+        raise Error(f"{check}.")
     if not check.passed:
         raise Error(
-            f"the engine differs from {model.path.name}: {check}. Build it again from that model."
+            f"the engine differs from {source.path.name}: {check}. Build it again from that model."
         )
-    if not arguments.json:
-        say(f"The engine matches {model.path.name}: {check}.")
+    if not json:
+        say(f"The engine matches {source.path.name}: {check}.")

@@ -1,16 +1,21 @@
 """From model.onnx to engine.plan."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import edge3d
-from edge3d import backends
-from edge3d.backends.base import ShapeRange, Shapes
-from edge3d.checking.compare import Comparison, verify
+from edge3d import backends, pretrained
+from edge3d.backends.base import Backend, ShapeRange, Shapes
+from edge3d.checking.cases import users_files
+from edge3d.checking.compare import NOTHING_CHECKED, Comparison
 from edge3d.checking.inputs import check_shapes
+from edge3d.checking.verify import verify
 from edge3d.compiler.lowering import Layer, Lowered, lower
-from edge3d.compiler.model_file import ModelFile
+from edge3d.compiler.model_file import ModelFile, task_for
+from edge3d.compiler.pipeline import PassReport
 from edge3d.compiler.target import Precision, Target
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, refuse_overwriting
@@ -18,6 +23,7 @@ from edge3d.graph.memory import activation_bytes, weight_bytes
 from edge3d.graph.ports import output_ports
 from edge3d.manifest import Manifest, Source
 from edge3d.runtime.engine import Engine
+from edge3d.terminal import note
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,8 @@ class BuildReport:
     layers: list[Layer]
     check: Comparison
     advice: str | None
+    passed_over: dict[str, str]  # Why "auto" left each back end that works here but not on this.
+    passes: list[PassReport] = field(repr=False)
 
 
 def build(
@@ -37,10 +45,13 @@ def build(
     int1: bool = False,
     fp16: bool = False,
     backend: str = "auto",
+    inputs: StrPath | None = None,
+    clouds: Mapping[str, str] | None = None,
     threads: int = 1,
     min_shapes: Shapes | None = None,
     opt_shapes: Shapes | None = None,
     max_shapes: Shapes | None = None,
+    debug_folder: StrPath | None = None,
 ) -> BuildReport:
     """Builds an engine, compares it with the model, and only then writes it.
 
@@ -48,27 +59,59 @@ def build(
         model: an ONNX file, or a shipped model's name.
         int1: run binary layers on packed bits.
         fp16: run float layers in float16.
-        backend: "auto" takes the first that works here.
+        backend: "auto" takes the first that can run this model here.
+        inputs: a file or a folder of real data, to compare on as well.
+        clouds: by input name, "BNC" or "BCN", where the graph does not show a cloud's layout.
         threads: for the comparison. An engine's threads are chosen when it is loaded.
         min_shapes, opt_shapes, max_shapes: by input name, the range that a TensorRT plan takes.
-            The comparison runs at `opt_shapes` on every back end.
+            The comparison runs around `opt_shapes` on every back end.
+        debug_folder: where to save the graph after each pass.
     """
-    source, path = ModelFile.open(model), Path(output)
-    refuse_overwriting(source.path, path)
-    chosen = backends.choose(backend)
+    source, path = ModelFile.open(model).validated(), Path(output)
+    debug = None if debug_folder is None else Path(debug_folder)
+    if debug and debug.resolve() == source.path.resolve().parent:
+        raise Error(f"the saved graphs could overwrite {model}. Choose another folder for them.")
     shapes = ShapeRange(min_shapes or {}, opt_shapes or {}, max_shapes or {})
-    with explained(f"cannot build {model}", "Check that it is a valid ONNX model."):
-        lowered = lower(source.proto, Target(chosen.name, Precision.of(int1=int1, fp16=fp16)))
-        plan = make_plan(lowered, source, path.parent, shapes)
 
-    engine = Engine.from_plan(plan, threads)
-    check = verify(engine, source.proto, shapes=opt_shapes)
+    def attempt(chosen: Backend) -> tuple[Lowered, bytes, Comparison]:
+        target = Target(chosen.name, Precision.of(int1=int1, fp16=fp16))
+        lowered = lower(source.proto, target, layouts=clouds, debug_folder=debug)
+        with explained(f"the {chosen.name} back end cannot build {model}"):
+            plan = make_plan(lowered, source, path.parent, shapes)
+        engine = Engine.from_plan(plan, threads)
+        return lowered, plan, verify(engine, source.reference, shapes=opt_shapes, inputs=inputs)
+
+    passed_over = {}
+    for chosen in backends.candidates(backend):
+        for written in chosen.files_of(path):
+            refuse_overwriting(written, [*source.files, *users_files(inputs)])
+        try:
+            lowered, plan, check = attempt(chosen)
+            break
+        except Error as error:
+            if chosen.name in (backend, backends.NAMES[-1]):
+                raise
+            passed_over[chosen.name] = str(error)
+    for name, reason in passed_over.items():
+        note(f"Passed over the {name} back end: {reason}")
+
+    if check.fault == NOTHING_CHECKED:
+        raise Error(f"the engine was not saved: {check}.")
     if not check.passed:
         remedy = "Build it without --fp16." if fp16 else "Please report this, with the model."
         raise Error(f"the engine differs from the model, so it was not saved: {check}. {remedy}")
     chosen.save(plan, path)
-    advice = chosen.advice(path, engine.manifest)
-    return BuildReport(str(path), chosen.name, len(plan), lowered.layers, check, advice)
+    advice = chosen.advice(path, Manifest.find(plan, str(path)))
+    return BuildReport(
+        str(path),
+        chosen.name,
+        len(plan),
+        lowered.layers,
+        check,
+        advice,
+        passed_over,
+        lowered.passes,
+    )
 
 
 def make_plan(
@@ -81,13 +124,17 @@ def make_plan(
     graph, backend = lowered.model.graph, backends.named(lowered.target.backend or "onnxruntime")
     packed = sum(layer.is_packed for layer in lowered.layers)
     relative = os.path.relpath(source.path.resolve(), folder.resolve())
+    outputs, described = output_ports(graph), source.description
     manifest = Manifest(
         backend=backend.name,
         int1=packed > 0,
         fp16=Precision.FP16 in lowered.target.precision,
         inputs=lowered.inputs,
-        outputs=output_ports(graph),
-        labels=source.labels,
+        outputs=outputs,
+        task=task_for(described.task, outputs),
+        labels=described.labels,
+        training_splits=described.training_splits,
+        settings=described.settings,
         source=Source(source.shipped_name or relative, bool(source.shipped_name), source.sha256),
         versions={"edge3d": edge3d.__version__} | backend.versions(),
         binary_layers=packed,
@@ -101,6 +148,22 @@ def make_plan(
     return backend.build(lowered.model, manifest, shapes)
 
 
+def source_path(engine_path: StrPath, manifest: Manifest) -> Path:
+    source = manifest.source
+    if source.is_shipped:
+        return pretrained.path_of(source.path)
+    return Path(engine_path).resolve().parent / source.path
+
+
+def engine_files(engine_path: StrPath, manifest: Manifest) -> list[Path]:
+    """The plan, and all that it needs to be checked or built again."""
+    model = source_path(engine_path, manifest)
+    files = [*backends.named(manifest.backend).files_of(Path(engine_path)), model]
+    with suppress(Error):
+        files += ModelFile.open(model).data_files
+    return files
+
+
 def open_source(engine_path: StrPath, manifest: Manifest, given: StrPath | None) -> ModelFile:
     """`given`, or else the model that the engine names, provided that it has not changed."""
     if given is not None:
@@ -109,11 +172,10 @@ def open_source(engine_path: StrPath, manifest: Manifest, given: StrPath | None)
         if any(port.name not in names for port in manifest.inputs):
             raise Error(f"{given} has other inputs than the engine. Give the engine's own model.")
         return model
-    source = manifest.source
-    path = source.path if source.is_shipped else Path(engine_path).resolve().parent / source.path
-    if not source.is_shipped and not Path(path).is_file():
+    source, path = manifest.source, source_path(engine_path, manifest)
+    if not source.is_shipped and not path.is_file():
         raise Error(f"the engine's source model, {source.path}, is gone. Name it with --model.")
-    model = ModelFile.open(path)
+    model = ModelFile.open(source.path if source.is_shipped else path)
     if model.sha256 != source.sha256:
         raise Error(
             f"{source.path} has changed since the engine was built. Build the engine again, or "

@@ -1,5 +1,6 @@
 """From a portable model to the graph that a back end builds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,10 +56,16 @@ class Lowered:
     passes: list[PassReport]
 
 
-def lower(source: onnx.ModelProto, target: Target, debug_folder: Path | None = None) -> Lowered:
+def lower(
+    source: onnx.ModelProto,
+    target: Target,
+    *,
+    layouts: Mapping[str, str] | None = None,
+    debug_folder: Path | None = None,
+) -> Lowered:
     pipeline = Pipeline(upgraded(source), target, debug_folder)
     canonicalize(pipeline, find_binary=Precision.INT1 in target.precision)
-    lowered = _specialize(pipeline)
+    lowered = _specialize(pipeline, layouts)
     if Precision.INT1 in target.precision and not any(x.is_packed for x in lowered.layers):
         reasons = [f"{x.name}: {x.reason}. " for x in lowered.layers if x.reason != _REAL]
         raise Error(
@@ -87,10 +94,11 @@ def canonicalize(pipeline: Pipeline, *, find_binary: bool) -> None:
     )
 
 
-def _specialize(pipeline: Pipeline) -> Lowered:
+def _specialize(pipeline: Pipeline, layouts: Mapping[str, str] | None = None) -> Lowered:
     """Each of these passes asks the target whether it applies."""
     model = pipeline.model
-    inputs, layers, exact = input_ports(model.graph), list_layers(pipeline), is_exact(model)
+    inputs = input_ports(model.graph, layouts)
+    layers, exact = list_layers(pipeline), is_exact(model)
     pipeline.run(
         hoist_edge_affine,
         fold_affine,

@@ -72,6 +72,17 @@ def permutation(node: ir.Node | None) -> list[int] | None:
     return attribute(node, "perm") or list(range(rank(operand(node))))[::-1]
 
 
+def moved_axis(node: ir.Node, axis: int) -> int | None:
+    """Where a Transpose, Squeeze or Unsqueeze puts an axis of its input."""
+    if order := permutation(node):
+        return order.index(axis)
+    if is_op(node, "Squeeze") and (axes := axes_of(node)) and axis not in axes:
+        return axis - sum(other < axis for other in axes)
+    if is_op(node, "Unsqueeze") and (axes := axes_of(node)):
+        return [kept for kept in range(rank(node.outputs[0])) if kept not in axes][axis]
+    return None
+
+
 def dims(value: ir.Value) -> list[Any]:
     return list(value.shape) if value.shape is not None else []
 

@@ -1,30 +1,140 @@
 """A graph's inputs and outputs, for its manifest."""
 
+import dataclasses
+from collections.abc import Mapping
+
 import onnx_ir as ir
 
 from edge3d.errors import Error
-from edge3d.graph.nodes import dims, rank, schema_of, users
-from edge3d.manifest import Port
+from edge3d.graph.absent_rows import ignores_absent_rows
+from edge3d.graph.binary_layers import BinaryLayer
+from edge3d.graph.float_layers import FloatLayer
+from edge3d.graph.nodes import (
+    attribute,
+    attributes,
+    dims,
+    is_op,
+    moved_axis,
+    rank,
+    schema_of,
+    users,
+)
+from edge3d.manifest import CHANNELS_FIRST, GRID, POINTS_FIRST, XYZ, Port
+
+_CLOUD_WIDTHS = range(3, 13)  # Coordinates, and up to a colour, a normal and three more fields.
 
 
-def input_ports(graph: ir.Graph) -> list[Port]:
-    ports = []
-    for value in graph.inputs:
-        if value.is_initializer():
-            continue
-        schemas = [schema_of(node) for node in users(value)]
-        is_cloud = rank(value) == 3 and dims(value)[2] == 3 and any(x and x.clouds for x in schemas)
-        centring = [x and x.centres for x in schemas]
-        ports.append(_port(value, is_cloud, is_cloud and all(centring)))
-    return ports
+def input_ports(graph: ir.Graph, layouts: Mapping[str, str] | None = None) -> list[Port]:
+    """`layouts` are those that the user states. The others follow from how the graph reads them."""
+    inputs, stated = [x for x in graph.inputs if not x.is_initializer()], layouts or {}
+    clouds = [x.name for x in inputs if rank(x) == 3]
+    for name, layout in stated.items():
+        if name not in clouds or layout not in (POINTS_FIRST, CHANNELS_FIRST):
+            raise Error(
+                f"{name}:{layout} is no cloud layout of this model. Name an input with three axes, "
+                f"and {POINTS_FIRST} or {CHANNELS_FIRST}."
+            )
+    return [_input_port(graph, x, stated.get(x.name or "") or _layout(x)) for x in inputs]
 
 
 def output_ports(graph: ir.Graph) -> list[Port]:
     return [_port(value) for value in graph.outputs]
 
 
-def _port(value: ir.Value, is_cloud: bool = False, is_centred: bool = False) -> Port:
+def _port(value: ir.Value, layout: str | None = None) -> Port:
     if value.dtype is None or not isinstance(value.type, ir.TensorType):
         raise Error(f"{value.name} is not a tensor. edge3d runs only models of tensors.")
     shape = [size if isinstance(size, int) else size.value or "any" for size in dims(value)]
-    return Port(value.name or "", value.dtype.numpy().name, shape, is_cloud, is_centred)
+    return Port(value.name or "", value.dtype.numpy().name, shape, layout)
+
+
+def _input_port(graph: ir.Graph, value: ir.Value, layout: str | None) -> Port:
+    port = _port(value, layout)
+    if not port.is_cloud:
+        return port
+    width = port.shape[3 - port.point_axis]
+    if not isinstance(width, int) or width < len(XYZ):
+        raise Error(f"{port} is not laid out as {layout}: it needs x, y and z. Swap N and C.")
+    steps = [(node, schema_of(node)) for node in _preprocessing(value)]
+    is_metric = any(
+        x and x.metric_attribute and attribute(node, x.metric_attribute) for node, x in steps
+    )
+    return dataclasses.replace(
+        port,
+        fields=XYZ + [f"channel {index}" for index in range(len(XYZ), width)],
+        units="m" if is_metric else None,
+        absent_rows_safe=ignores_absent_rows(graph, value, port.point_axis),
+        is_centred=all((x := schema_of(node)) and x.centres for node in users(value)),
+        preprocessing=[_describe(node) for node, _ in steps],
+    )
+
+
+def _preprocessing(cloud: ir.Value) -> list[ir.Node]:
+    """The operators that each turn the cloud into another, or into a grid."""
+    for node in users(cloud):
+        schema = schema_of(node)
+        if (
+            schema
+            and (schema.gives_coordinates or schema.gives_occupancy)
+            and len(node.outputs) == 1
+        ):
+            return [node, *_preprocessing(node.outputs[0])]
+    return []
+
+
+def _describe(node: ir.Node) -> str:
+    def show(value: object) -> str:
+        return ",".join(map(show, value)) if isinstance(value, list) else f"{value:.7g}"
+
+    return " ".join([node.op_type, *(f"{key}={show(x)}" for key, x in attributes(node).items())])
+
+
+def _layout(value: ir.Value) -> str | None:
+    if value.dtype is None or not value.dtype.is_floating_point():
+        return None
+    if rank(value) == 5 and dims(value)[1] == 1:
+        return GRID
+    found = [
+        layout
+        for layout, axis in ((POINTS_FIRST, 2), (CHANNELS_FIRST, 1))
+        if rank(value) == 3 and dims(value)[axis] in _CLOUD_WIDTHS and _holds_channels(value, axis)
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _holds_channels(start: ir.Value, start_axis: int) -> bool:
+    """Whether a point operator, or a layer that treats each point alone, reads channels there."""
+    waiting, seen = [(start, start_axis)], set()
+    while waiting:
+        value, axis = waiting.pop()
+        for node, index in value.uses():
+            if (channel_axis := _channel_axis(node, index)) is not None:
+                if channel_axis == axis:
+                    return True
+                continue
+            following = (node.outputs[0], _axis_after(node, value, axis))
+            if following[1] is not None and following not in seen:
+                seen.add(following)
+                waiting.append((following[0], following[1]))
+    return False
+
+
+def _channel_axis(node: ir.Node, index: int) -> int | None:
+    """None if `node` is neither a layer nor a point operator, and -1 if it mixes points."""
+    if (schema := schema_of(node)) and index in schema.clouds:
+        return 2
+    if real := FloatLayer.of(node):
+        return real.axis if real.is_pointwise_conv or not real.is_conv else -1
+    if binary := BinaryLayer.making(node.outputs[0]):
+        return binary.axis if set(binary.weight_shape[2:]) <= {1} else -1
+    return None
+
+
+def _axis_after(node: ir.Node, value: ir.Value, axis: int) -> int | None:
+    output = node.outputs[0]
+    if is_op(node, "Transpose", "Squeeze", "Unsqueeze"):
+        return moved_axis(node, axis)
+    if rank(output) == rank(value) and not is_op(node, "Reshape"):
+        return axis
+    keeps_last = axis == rank(value) - 1 and dims(output)[-1:] == dims(value)[-1:]
+    return rank(output) - 1 if keeps_last else None

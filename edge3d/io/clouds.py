@@ -6,8 +6,8 @@ import numpy as np
 
 
 def pad_clouds(clouds: Sequence[np.ndarray]) -> np.ndarray:
-    """One float32 batch [B, N, 3], filled up with absent points."""
-    batch = np.full((len(clouds), max(map(len, clouds)), 3), np.nan, np.float32)
+    """One float32 batch [B, N, C], filled up with absent points."""
+    batch = np.full((len(clouds), max(map(len, clouds)), clouds[0].shape[1]), np.nan, np.float32)
     for row, cloud in zip(batch, clouds, strict=True):
         row[: len(cloud)] = cloud
     return batch

@@ -16,6 +16,12 @@ def path_of(name: str) -> Path:
     return _FOLDER / f"{name}.onnx"
 
 
+def training_splits(name: str) -> list[str]:
+    """The folds that a shipped model has seen, where its files do not say."""
+    is_sydney = name in names() and name.endswith("-sydney")
+    return [f"fold{number}" for number in range(4)] if is_sydney else []
+
+
 def resolve(path_or_name: StrPath) -> tuple[Path, str | None]:
     """The model's file, and its name if it is a shipped one. A user's own file comes first."""
     path, name = Path(path_or_name), str(path_or_name)

@@ -5,14 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from edge3d import backends
 from edge3d.backends.base import Feeds, ShapeRange, Shapes
+from edge3d.checking.inputs import feeds_for
 from edge3d.compiler.build import make_plan
 from edge3d.compiler.lowering import lower_baseline
 from edge3d.compiler.model_file import ModelFile
 from edge3d.compiler.target import Precision, Target
-from edge3d.errors import explained
+from edge3d.errors import Error, explained
+from edge3d.files import read_bytes
 from edge3d.runtime.engine import Engine
+from edge3d.tasks.feeding import as_batch
+
+_ITEMS_IN_ROTATION = 32
 
 
 @dataclass(frozen=True)
@@ -22,22 +29,47 @@ class Contender:
     engine: Engine
     inputs: Sequence[Feeds]  # Taken in rotation, so no branch predictor can learn one by heart.
 
+    @classmethod
+    def open(
+        cls,
+        path: str,
+        name: str,
+        threads: int,
+        cloud: np.ndarray | None,
+        batch: int,
+        shapes: Shapes | None,
+    ) -> "Contender":
+        """To be timed on `cloud`, or else on made-up inputs."""
+        engine = Engine(path, threads)
+        if batch > 1 and engine.largest_batch(batch) < batch:
+            raise Error(f"the engine takes no batch of {batch}. Lower --batch, or rebuild it.")
+        inputs: list[Feeds]
+        if cloud is None:
+            rng, count = np.random.default_rng(0), max(_ITEMS_IN_ROTATION // batch, 1)
+            inputs = [feeds_for(engine, rng, batch, shapes) for _ in range(count)]
+        else:
+            inputs = [as_batch(engine.manifest.inputs, [cloud] * batch)]
+        return cls(name, read_bytes(path), engine, inputs)
+
     @property
     def batch(self) -> int:
-        return len(next(iter(self.inputs[0].values())))
+        """One where the first axis is fixed: it may then be anything, such as a cloud's points."""
+        port = self.engine.manifest.inputs[0]
+        return len(self.inputs[0][port.name]) if port.has_free_batch else 1
 
     @property
     def shapes(self) -> Shapes:
         return {name: x.shape for name, x in self.inputs[0].items()}
 
     def shapes_at(self, batch: int) -> Shapes:
+        if batch == self.batch:
+            return self.shapes
         return {name: (batch, *shape[1:]) for name, shape in self.shapes.items()}
 
     def takes_batch(self, batch: int) -> bool:
         shapes, nearest = self.shapes_at(batch), self.engine.runner.nearest_shape
         return batch == self.batch or all(
-            port.accepts(tuple(shapes[port.name]))
-            and nearest(port.name, shapes[port.name])[0] == batch
+            port.has_free_batch and nearest(port.name, shapes[port.name])[0] == batch
             for port in self.engine.manifest.inputs
         )
 

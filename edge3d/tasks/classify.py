@@ -1,59 +1,35 @@
-"""Runs a classifier's or a segmenter's engine on clouds, whether it takes points or a grid."""
+"""Classification: one row of scores for each cloud."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from edge3d.errors import Error
-from edge3d.io.clouds import pad_clouds, recentred
-from edge3d.ops import voxelize
 from edge3d.runtime.engine import Engine
+from edge3d.tasks.feeding import as_input
 from edge3d.terminal import track
 
 _BATCH = 8
 _BATCH_POINTS = 1 << 20  # Padding a batch to one huge cloud would multiply its memory.
 
 
-def class_names(engine: Engine, count: int) -> list[str]:
-    labels = engine.labels
-    return labels if labels and len(labels) == count else [str(label) for label in range(count)]
-
-
 def class_scores(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:
     """[clouds, classes]"""
-    port = engine.manifest.inputs[0]
-    takes_any_size = port.is_cloud or len(port.shape) == 5
     is_small = max(map(len, clouds)) * _BATCH <= _BATCH_POINTS
-    size = engine.largest_batch(_BATCH) if takes_any_size and is_small else 1
+    size = engine.largest_batch(_BATCH) if is_small else 1
+    inputs, scores = engine.manifest.inputs, engine.manifest.outputs[0].name
     starts = track(range(0, len(clouds), size), "Classifying")
-    scores = [engine(as_input(engine, clouds[start : start + size])) for start in starts]
-    if scores[0].ndim != 2:
-        raise Error(
-            f"the engine gives {engine.manifest.outputs[0]}, not class scores. Use edge3d.Engine."
-        )
-    return np.concatenate(scores)
+    return np.concatenate(
+        [engine.run(as_input(inputs, clouds[i : i + size]))[scores] for i in starts]
+    )
 
 
-def is_segmenter(engine: Engine) -> bool:
-    return [port.name for port in engine.manifest.outputs] == ["labels", "scores", "nearest"]
-
-
-def segment(engine: Engine, cloud: np.ndarray) -> dict[str, np.ndarray]:
-    """The segmenter's outputs for one cloud."""
-    outputs = engine.run({engine.manifest.inputs[0].name: as_input(engine, [cloud])})
-    return {name: batch[0] for name, batch in outputs.items()}
-
-
-def as_input(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:
-    port = engine.manifest.inputs[0]
-    _, *item = port.shape
-    if port.is_cloud:
-        return pad_clouds([recentred(cloud) if port.is_centred else cloud for cloud in clouds])
-    if len(item) == 2 and 3 in item:
-        return np.stack([cloud if item[1] == 3 else cloud.T for cloud in clouds])
-    if len(item) == 4 and item[0] == 1 and isinstance(item[1], int) and len(set(item[1:])) == 1:
-        return voxelize(pad_clouds([recentred(cloud) for cloud in clouds]), item[1])
-    raise Error(f"the engine takes {port}, not a cloud or a grid. Run it through edge3d.Engine.")
+def classify(engine: Engine, cloud: np.ndarray) -> dict[str, float]:
+    """Each class's probability, highest first."""
+    shares = probabilities(class_scores(engine, [cloud])[0])
+    names = engine.manifest.class_names(len(shares))
+    return {names[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
@@ -62,3 +38,61 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
         return scores
     powers = np.exp(scores - scores.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    name: str
+    count: int
+    accuracy: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class ClassificationScores:
+    count: int
+    accuracy: float
+    mean_class_accuracy: float
+    weighted_f1: float  # Each class weighs as much as it has clouds.
+    classes: list[ClassScore]  # Those that the data has.
+    confusion: list[list[int]]  # Rows are true labels, columns predictions.
+
+
+def classification_scores(
+    truth: np.ndarray, predicted: np.ndarray, names: Sequence[str]
+) -> ClassificationScores:
+    confusion = np.zeros((len(names), len(names)), np.int64)
+    np.add.at(confusion, (truth, predicted), 1)
+    hits, actual, claimed = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    classes = [
+        ClassScore(
+            names[i], int(actual[i]), hits[i] / actual[i], 2 * hits[i] / (actual[i] + claimed[i])
+        )
+        for i in np.flatnonzero(actual).tolist()
+    ]
+    return ClassificationScores(
+        len(truth),
+        float(hits.sum() / len(truth)),
+        float(np.mean([score.accuracy for score in classes])),
+        float(sum(score.f1 * score.count for score in classes) / len(truth)),
+        classes,
+        confusion.tolist(),
+    )
+
+
+def evaluate(
+    engine: Engine, clouds: Sequence[np.ndarray], truth: Sequence[str], names: Sequence[str]
+) -> ClassificationScores:
+    """By name, since the data may hold only some of the classes, and so number them differently."""
+    if unknown := sorted(set(truth) - set(names)):
+        raise Error(
+            f"the engine does not know the classes {', '.join(unknown[:5])}. "
+            f"Give data with only these: {', '.join(names)}."
+        )
+    scores = class_scores(engine, clouds)
+    if scores.shape[1] != len(names):
+        raise Error(
+            f"the engine scores {scores.shape[1]} classes and the data has {len(names)}. "
+            "Give the data set that it was trained on."
+        )
+    return classification_scores(np.array([*map(names.index, truth)]), scores.argmax(1), names)

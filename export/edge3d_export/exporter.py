@@ -2,10 +2,11 @@
 
 import ast
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common
@@ -13,9 +14,9 @@ from torch import Tensor, nn
 
 import edge3d
 from edge3d.backends.base import Feeds
-from edge3d.backends.onnxruntime.cpu import stock_session
-from edge3d.checking.compare import Comparison, compare
-from edge3d.checking.inputs import make_feeds
+from edge3d.checking.cases import Case, made_up_cases, users_cases, users_files
+from edge3d.checking.compare import FLOAT32, NOTHING_CHECKED, Comparison, Judge
+from edge3d.checking.reference import Reference
 from edge3d.compiler import model_file
 from edge3d.compiler.passes.binary.fold_thresholds import fold_thresholds
 from edge3d.compiler.passes.canonical.fold_affine import fold_affine
@@ -23,12 +24,11 @@ from edge3d.compiler.passes.canonical.simplify import simplify, simplify_keeping
 from edge3d.compiler.pipeline import Pipeline
 from edge3d.compiler.target import PORTABLE
 from edge3d.errors import Error, explained
-from edge3d.files import StrPath, write_bytes
-from edge3d.graph.exactness import HAD_NEAR_TIES, is_exact
+from edge3d.files import StrPath, refuse_overwriting, write_bytes
 from edge3d.graph.float_layers import WEIGHTED
 from edge3d.graph.functions import functions_for
 from edge3d.graph.nodes import serialize
-from edge3d.graph.ports import input_ports
+from edge3d.graph.ports import input_ports, output_ports
 from edge3d.manifest import Port
 from edge3d.ops import binary_conv
 from edge3d_export.adapt import PortableCalls, as_written, check_helpers, find_helpers, swapped
@@ -47,7 +47,11 @@ def export(
     example_input: Tensor | np.ndarray | tuple[Tensor | np.ndarray, ...],
     path: StrPath,
     *,
+    task: str | None = None,
     labels: Sequence[str] | None = None,
+    training_splits: Sequence[str] = (),
+    settings: Mapping[str, float] | None = None,
+    inputs: StrPath | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
 ) -> ExportReport:
@@ -60,8 +64,14 @@ def export(
     Args:
         model: exported as in evaluation mode, and left unchanged.
         example_input: one tensor, or a tuple of them, with the batch first.
-        labels: class names, which travel on into the engine.
+        task: "classify", "segment" or "detect". Without one, a model that gives a row of scores
+            for each item is a classifier.
+        labels: class names. They travel on into the engine, as do the next two.
+        training_splits: the splits or folds that the model has seen, which `eval` will not score.
+        settings: what the task needs to know, such as a sensor's height.
+        inputs: a file or a folder of real data, to check on as well.
     """
+    refuse_overwriting(path, users_files(inputs))
     given = example_input if isinstance(example_input, tuple | list) else (example_input,)
     examples = [_single_precision(torch.as_tensor(x).detach().cpu()) for x in given]
     helpers = find_helpers(model)
@@ -73,11 +83,19 @@ def export(
         swapped(helpers),
     ):
         exported = trace(model, examples, input_names, output_names)
-    _make_portable(exported, labels)
+    _make_portable(exported)
+    model_file.Description(
+        model_file.task_for(task, output_ports(exported.graph)),
+        None if labels is None else list(labels),
+        list(training_splits),
+        dict(settings or {}),
+    ).write_to(exported)
     data = serialize(exported)
 
     with as_written(helpers):
-        check = _check(model, exported, data, examples, rounds_alike=not helpers)
+        check = _check(model, exported, data, examples, inputs)
+    if check.fault == NOTHING_CHECKED:
+        raise Error(f"the model was not saved: {check}.")
     if not check.passed:
         raise Error(
             f"the exported model differs from the torch model, so it was not saved: {check}. "
@@ -91,7 +109,7 @@ def _single_precision(x: Tensor) -> Tensor:
     return x.float() if x.is_floating_point() else x
 
 
-def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
+def _make_portable(model: ir.Model) -> None:
     for node in model.graph:
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
         module = (
@@ -102,7 +120,6 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
         is_layer = node.op_type in (*WEIGHTED, *binary_conv.BODIES)
         node.name = module if module and is_layer else node.op_type.lower()
     Pipeline(model, PORTABLE).run(simplify_keeping_float64, fold_thresholds, fold_affine, simplify)
-    model.meta.pop(HAD_NEAR_TIES, None)
 
     # Metadata holds the exporting machine's source paths.
     common.ClearMetadataAndDocStringPass()(model)
@@ -112,16 +129,18 @@ def _make_portable(model: ir.Model, labels: Sequence[str] | None) -> None:
     model.functions.update(functions_for(model))
     model.ir_version = model_file.IR_VERSION
     model.producer_name, model.producer_version = "edge3d", edge3d.__version__
-    if labels is not None:
-        model_file.set_labels(model, list(labels))
 
 
 def _check(
-    model: nn.Module, exported: ir.Model, data: bytes, examples: list[Tensor], *, rounds_alike: bool
+    model: nn.Module,
+    exported: ir.Model,
+    data: bytes,
+    examples: list[Tensor],
+    inputs: StrPath | None,
 ) -> Comparison:
-    """On the example, and on other inputs in a batch of another size."""
+    """On the example, on the user's inputs and on made-up ones, and in a batch of another size."""
     ports = input_ports(exported.graph)
-    session = stock_session(data)
+    reference = Reference(onnx.load_model_from_string(data), nudges_inputs=True)
 
     def expected(feeds: Feeds) -> list[np.ndarray]:
         inputs = [torch.from_numpy(x) for x in feeds.values()]
@@ -131,21 +150,18 @@ def _check(
             return _run(model, inputs, torch.float32)
 
     given = {port.name: x.numpy() for port, x in zip(ports, examples, strict=True)}
-    shapes = {
-        port.name: [size if isinstance(size, int) else 5 for size in port.shape[:1]]
-        + [*x.shape[1:]]
-        for port, x in zip(ports, examples, strict=True)
-    }
-    inputs = [make_feeds(ports, np.random.default_rng(0), shapes=shapes)]
-    inputs += [given] if all(port.accepts(given[port.name].shape) for port in ports) else []
+
+    def shapes_at(batch: int) -> dict[str, list[int]]:
+        return {x.name: [*x.usual_shape(batch)[:1], *given[x.name].shape[1:]] for x in ports}
+
+    cases = [*users_cases(ports, inputs), *made_up_cases(ports, shapes_at(1))]
+    cases += made_up_cases(ports, shapes_at(3))[:1]
+    if all(port.accepts(given[port.name].shape) for port in ports):
+        cases.append(Case("the example", lambda _: given, is_users=True))
+    judge = Judge(expected, reference, FLOAT32)
     with explained("cannot check the exported model"):
-        return compare(
-            lambda feeds: session.run(None, feeds),
-            expected,
-            inputs,
-            is_exact=rounds_alike and is_exact(exported),
-            fp16=False,
-        )
+        judge.try_cases(reference, cases)
+    return judge.verdict()
 
 
 @torch.no_grad()

@@ -36,7 +36,8 @@ std::unique_ptr<Session> open_session(const Plan& plan, [[maybe_unused]] int thr
 void check_ports(const Plan& plan) {
   const auto takes_points = [](const Port& port) {
     return port.dtype == "float32" && port.shape.size() == 3 &&
-           (port.shape[1] == 3 || port.shape[2] == 3);
+           ((port.layout == "BNC" && port.shape[2] == 3) ||
+            (port.layout == "BCN" && port.shape[1] == 3));
   };
   require(plan.inputs.size() == 1 && takes_points(plan.inputs[0]),
           "edge3d::Engine runs models of one cloud. Load this plan in TensorRT or ONNX Runtime "
@@ -48,17 +49,17 @@ void check_ports(const Plan& plan) {
 }
 
 // Copies a cloud's points, `point_step` floats apart with their coordinates `axis_step` apart, and
-// fills up to `count` with absent ones. Returns whether any is present.
-bool pack(const Cloud& cloud, size_t count, size_t point_step, size_t axis_step, float* target) {
-  bool any_present = false;
+// fills up to `count` with absent ones. Returns how many are present.
+size_t pack(const Cloud& cloud, size_t count, size_t point_step, size_t axis_step, float* target) {
+  size_t present = 0;
   for (size_t i = 0; i < count; ++i, target += point_step) {
     Point p{kNaN, kNaN, kNaN};
     if (i < cloud.count)
       std::memcpy(&p, static_cast<const char*>(cloud.xyz) + i * cloud.stride, sizeof p);
     target[0] = p.x, target[axis_step] = p.y, target[2 * axis_step] = p.z;
-    any_present = any_present || is_present(p);
+    present += is_present(p);
   }
-  return any_present;
+  return present;
 }
 
 }  // namespace
@@ -98,18 +99,20 @@ Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
       require(cloud.xyz && cloud.count > 0, "a cloud is empty. Leave it out.");
       require(cloud.count <= kMaxPoints, "a cloud may have at most ", kMaxPoints, " points");
       require(cloud.stride >= sizeof(Point), "a cloud's stride is in bytes, and at least 12");
-      require(plan.inputs[0].is_cloud || cloud.count == clouds->count,
+      require(plan.inputs[0].absent_rows_safe || cloud.count == clouds->count,
               "this model takes no absent points, so a batch's clouds must be of one size");
       points = std::max(points, cloud.count);
     }
 
-    const bool is_channel_last = plan.inputs[0].shape[2] == 3;
+    const bool is_channel_last = plan.inputs[0].layout == "BNC";
     result.input_.resize(count * points * 3);
     for (size_t i = 0; i < count; ++i) {
       float* target = result.input_.data() + i * points * 3;
-      const bool any_present = is_channel_last ? pack(clouds[i], points, 3, 1, target)
-                                               : pack(clouds[i], points, 1, points, target);
-      require(any_present, "cloud ", i, " has no finite point. Leave it out.");
+      const size_t present = is_channel_last ? pack(clouds[i], points, 3, 1, target)
+                                             : pack(clouds[i], points, 1, points, target);
+      require(present > 0, "cloud ", i, " has no finite point. Leave it out.");
+      require(present == points || plan.inputs[0].absent_rows_safe, "cloud ", i,
+              " has points that are not finite, which this model does not ignore. Remove them.");
     }
     result.outputs.resize(plan.outputs.size());
     for (size_t i = 0; i < plan.outputs.size(); ++i) result.outputs[i].name = plan.outputs[i].name;

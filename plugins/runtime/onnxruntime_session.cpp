@@ -1,5 +1,6 @@
 #include <onnxruntime_cxx_api.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 
@@ -12,6 +13,10 @@ namespace edge3d {
 namespace {
 
 constexpr size_t kMaxOutputs = 16;
+
+// ONNX Runtime reads this as it starts. Otherwise it stores a device id and sends telemetry. It is
+// set as the library loads, because setenv is not safe once the program has threads.
+[[maybe_unused]] const int kTelemetryOff = setenv("ORT_DISABLE_TELEMETRY", "1", /*overwrite=*/0);
 
 Ort::SessionOptions options_for(const Plan& plan, int threads) {
   Ort::SessionOptions options;

@@ -12,7 +12,7 @@
 namespace edge3d {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr uintmax_t kMaxFileBytes = uintmax_t{1} << 31;
 constexpr std::string_view kMarker = "edge3d-engine:";
 // An ONNX plan ends with this field and the SHA-256 of all that comes before it.
@@ -52,11 +52,26 @@ bool is_whole(const Plan& plan, const std::string& path) {
   return plan.bytes.ends_with(std::string(kChecksumField) + sha256(body));
 }
 
+// Version 1 states no layout. See edge3d/manifest.py.
+void upgrade_version_1(nlohmann::json& manifest) {
+  std::string outputs;
+  for (const auto& port : manifest.at("outputs"))
+    outputs += port.at("name").get<std::string>() + " ";
+  const bool is_own_network = outputs == "scores " || outputs == "labels scores nearest ";
+  for (auto& port : manifest.at("inputs")) {
+    const auto& shape = port.at("shape");
+    if (shape.size() == 3 && (shape[1] == 3 || shape[2] == 3))
+      port["layout"] = shape[2] == 3 ? "BNC" : "BCN";
+    port["absent_rows_safe"] = is_own_network && port.at("is_centred");
+  }
+}
+
 std::vector<Port> read_ports(const nlohmann::json& list) {
   std::vector<Port> ports;
   for (const auto& entry : list) {
-    Port& port =
-        ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, entry.at("is_cloud")});
+    Port& port = ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, "", false});
+    if (entry.contains("layout") && !entry["layout"].is_null()) port.layout = entry["layout"];
+    port.absent_rows_safe = entry.value("absent_rows_safe", false);
     for (const auto& size : entry.at("shape"))
       port.shape.push_back(size.is_string() ? -1 : size.get<int64_t>());
   }
@@ -78,6 +93,7 @@ Plan Plan::read(const std::string& path) {
     if (is_whole(plan, path)) {
       require(manifest.at("format") <= kFormatVersion, path,
               " was built by a newer edge3d. Upgrade this library.");
+      if (manifest.at("format") == 1) upgrade_version_1(manifest);
       plan.inputs = read_ports(manifest.at("inputs"));
       plan.outputs = read_ports(manifest.at("outputs"));
       if (!manifest.at("labels").is_null()) plan.labels = manifest.at("labels");

@@ -11,7 +11,8 @@ struct Port {
   std::string name;
   std::string dtype;
   std::vector<int64_t> shape;  // -1 for an axis of any size.
-  bool is_cloud;
+  std::string layout;          // "BNC" or "BCN" for a cloud.
+  bool absent_rows_safe;
 };
 
 struct Plan {

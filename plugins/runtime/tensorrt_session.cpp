@@ -13,6 +13,9 @@ extern "C" nvinfer1::IPluginCreatorInterface* const* getCreators(int32_t& count)
 namespace edge3d {
 namespace {
 
+// A further output, only in a plan whose manifest is too long for the network's name.
+constexpr const char* kManifestOutput = "edge3d_manifest";
+
 void check(cudaError_t status) {
   if (status != cudaSuccess)
     fail("CUDA: ", cudaGetErrorString(status), ". Check the GPU with nvidia-smi.");
@@ -76,6 +79,10 @@ class TensorRtSession final : public Session {
     context_.reset(engine_->createExecutionContext());
     require(bool(context_),
             "the GPU has no room for the engine. Build it with lower --max-shapes.");
+    if (size_t(engine_->getNbIOTensors()) > plan.inputs.size() + plan.outputs.size()) {
+      manifest_buffer_.reserve(engine_->getTensorShape(kManifestOutput).d[0] * sizeof(int32_t));
+      context_->setTensorAddress(kManifestOutput, manifest_buffer_.device.get());
+    }
   }
 
   void run(const float* input, const Shape& shape, std::vector<Output>& outputs) override {
@@ -127,7 +134,7 @@ class TensorRtSession final : public Session {
   int device_ = 0;
   std::mutex mutex_;
   std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> stream_{nullptr, cudaStreamDestroy};
-  Buffer input_buffer_;
+  Buffer input_buffer_, manifest_buffer_;
   std::vector<Buffer> output_buffers_;
   // Each must outlive the next.
   std::unique_ptr<nvinfer1::IRuntime> runtime_;

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -130,11 +131,14 @@ def test_the_real_builder_makes_a_plan_of_every_portable_model_and_float_baselin
             baseline = lower_baseline(proto, fp16=fp16, backend=None).model
             baseline.functions.update(functions_for(baseline))
             jobs[f"{name} baseline {fp16=}"] = ir.to_proto(baseline).SerializeToString(), text
+    data, text = jobs["shipped"]
+    labels = [f"class number {index} of many" for index in range(1000)]
+    jobs["long labels"] = data, replace(Manifest.find(text.encode(), ""), labels=labels).to_text()
     for name, plan in in_worker("build_plans", jobs).items():
         assert Manifest.find(plan, name).to_text() == jobs[name][1]
 
 
-CLOUD = Port("points", "float32", ["batch", "count", 3], is_cloud=True)
+CLOUD = Port("points", "float32", ["batch", "count", 3], "BNC", absent_rows_safe=True)
 
 
 @pytest.mark.parametrize(

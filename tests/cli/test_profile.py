@@ -7,8 +7,7 @@ import onnx
 import pytest
 
 from edge3d import pretrained
-from edge3d.cli import main
-from edge3d.cli.arguments import parser
+from edge3d.cli import main, profile
 from edge3d.terminal import format_bytes
 from support import networks
 
@@ -72,12 +71,13 @@ def test_the_report_compares_engines_and_keeps_names_as_text(cli):
     assert "would overwrite" in cli("profile float.plan --report float.plan", fails=True)
 
 
-def test_a_report_on_a_fixed_batch_times_only_that(cli):
-    graph = "g (float[4, 8] x) => (float[4, 8] y) { y = Relu (x) }"
+def test_a_fixed_first_axis_is_not_taken_for_a_batch(cli):
+    graph = "g (float[500, 3] x) => (float[500, 3] y) { t = Tanh (x) y = Sin (t) }"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> {graph}'), "m.onnx")
     cli("build m.onnx")
     report = cli("profile engine.plan --seconds 0.05 --report page.html --json")
-    assert list(report["engine"]["throughput_by_batch"]) == ["4"]
+    assert list(report["engine"]["throughput_by_batch"]) == ["1"]
+    assert report["engine"]["activation_bytes"] == 500 * 3 * 4
 
 
 def test_limits_fail_the_command_after_the_figures_are_written(cli, capsys):
@@ -98,5 +98,4 @@ def test_limits_fail_the_command_after_the_figures_are_written(cli, capsys):
     [("2", 2e-3, "64", 64e6), ("500us", 5e-4, "1.5 GiB", 3 * 2**29), ("1e-3s", 1e-3, "9kb", 9e3)],
 )
 def test_units_of_limits(latency, seconds, memory, size):
-    given = parser().parse_args(["profile", "x", "--max-latency", latency, "--max-memory", memory])
-    assert (given.max_latency, given.max_memory) == pytest.approx((seconds, size))
+    assert (profile.duration(latency), profile.size(memory)) == pytest.approx((seconds, size))

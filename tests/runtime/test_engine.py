@@ -117,11 +117,11 @@ def test_one_file_is_enough_and_needs_neither_torch_nor_onnx(plan, tmp_path):
 
 
 def test_an_engine_that_differs_from_its_model_is_not_saved(tmp_path, monkeypatch):
-    def lower_wrongly(proto, *options):
+    def lower_wrongly(proto, target, **options):
         wrong = type(proto).FromString(proto.SerializeToString())
         weights = next(x for x in wrong.graph.initializer if "conv2" in x.name)
         weights.raw_data = bytes([weights.raw_data[0] ^ 255]) + weights.raw_data[1:]
-        return real_lower(wrong, *options)
+        return real_lower(wrong, target, **options)
 
     real_lower = builder.lower
     monkeypatch.setattr(builder, "lower", lower_wrongly)

@@ -89,6 +89,7 @@ class FakeTensorRtEngine:
 
     def __init__(self, cpu_engine, runtime, largest):
         self.cpu_engine, self.runtime, self.largest = cpu_engine, runtime, largest
+        self.num_io_tensors = 2
 
     def get_tensor_profile_shape(self, name, profile):
         return [(1, 1, 3), (1, 1, 3), self.largest]

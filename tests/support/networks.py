@@ -142,5 +142,10 @@ def exported_random(seed):
 def exported(name):
     model = recognizer(name)
     return _exported(
-        name, model, objects(2048, 2048), labels=list("abcdefg"), output_names=model.output_names
+        name,
+        model,
+        objects(2048, 2048),
+        task="segment" if "seg" in name else "classify",
+        labels=list("abcdefg"),
+        output_names=model.output_names,
     )

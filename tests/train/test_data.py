@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from edge3d import Error
-from edge3d.tasks.metrics import classification_scores, shape_iou
+from edge3d.tasks.classify import classification_scores
+from edge3d.tasks.segment import shape_iou
 from edge3d_train import data
 from edge3d_train.data import folders
 from support.datasets import write_class_folders

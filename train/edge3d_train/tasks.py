@@ -8,7 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from edge3d.nn.edge_conv import gather_rows
-from edge3d.tasks.metrics import classification_scores, shape_iou
+from edge3d.tasks.classify import classification_scores
+from edge3d.tasks.segment import shape_iou
 from edge3d_train.data import Dataset
 from edge3d_train.models.fastpointnn import SEGMENTERS
 from edge3d_train.recipe import Recipe

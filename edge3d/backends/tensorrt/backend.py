@@ -50,6 +50,9 @@ class TensorRt(Backend):
         load_plugins(api(), native.library_path("tensorrt"))
         return build_plan(api(), logger(), model, manifest, shapes)
 
+    def files_of(self, path: Path) -> list[Path]:
+        return [path, _checksum_path(path)]
+
     def save(self, plan: bytes, path: Path) -> None:
         """While the plan is being replaced, the checksum file vouches for the old one too."""
         checksum = _checksum_path(path)

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes.common import InlinePass
 
 from edge3d.backends.base import ShapeRange
-from edge3d.backends.tensorrt.library import PLUGIN_NAMESPACE, PLUGIN_VERSION
+from edge3d.backends.tensorrt.library import MANIFEST_OUTPUT, PLUGIN_NAMESPACE, PLUGIN_VERSION
 from edge3d.errors import Error
 from edge3d.files import cache_folder, read_bytes, write_bytes
 from edge3d.graph.nodes import serialize
@@ -21,6 +22,8 @@ from edge3d.terminal import plain, progress_console
 # The default range: a batch of objects, or a whole sweep of a 128-beam LiDAR.
 LARGEST_BATCH = 32
 LARGEST_CLOUD = 2**18
+# A model that does not ignore absent rows has layers on every point, not on a sample or a grid.
+LARGEST_UNSAMPLED_CLOUD = 2**14
 _MAX_NAME_BYTES = 4095  # TensorRT drops a longer name, with no more than a log line.
 
 
@@ -29,10 +32,8 @@ def build_plan(
 ) -> bytes:
     name = manifest.to_text()
     if len(name) > _MAX_NAME_BYTES:
-        raise Error(
-            f"the labels and settings take {len(name)} bytes, and a TensorRT plan holds "
-            f"{_MAX_NAME_BYTES}. Export the model with shorter labels, or with none."
-        )
+        _add_as_output(model, name)
+        name = "edge3d"
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)  # It owns the weights until the build is over.
@@ -53,7 +54,17 @@ def build_plan(
             "TensorRT could not build the network; its log is above. If it ran out of memory, "
             "lower --max-shapes."
         )
+    if Manifest.find(bytes(plan), "TensorRT's plan") != manifest:
+        raise Error("TensorRT did not keep the labels whole. Export the model with shorter ones.")
     return bytes(plan)
+
+
+def _add_as_output(model: ir.Model, text: str) -> None:
+    """A constant is stored in the plan as it stands, so it too can be read without TensorRT."""
+    words = np.frombuffer(text.ljust(-(-len(text) // 4) * 4).encode(), np.int32)
+    output = ir.val(MANIFEST_OUTPUT, ir.DataType.INT32, words.shape)
+    model.graph.append(ir.node("Constant", [], {"value": ir.tensor(words)}, outputs=[output]))
+    model.graph.outputs.append(output)
 
 
 def for_parser(model: ir.Model) -> bytes:
@@ -91,8 +102,10 @@ def shape_range(port: Port, shapes: ShapeRange) -> tuple[list[int], list[int], l
             )
         if isinstance(size, int):
             least = most = size
-        elif axis == 0 or port.is_cloud:
-            least, most = 1, LARGEST_CLOUD if axis else LARGEST_BATCH
+        elif axis == 0:
+            least, most = 1, LARGEST_BATCH
+        elif port.is_cloud:
+            least, most = 1, LARGEST_CLOUD if port.absent_rows_safe else LARGEST_UNSAMPLED_CLOUD
         else:  # Nothing says what else such a model can take.
             least, most = min(asked or [default[axis]]), max(asked or [default[axis]])
         least = low[axis] if low else min([least, *asked])

@@ -7,6 +7,8 @@ from edge3d.errors import Error, import_extra
 
 PLUGIN_NAMESPACE = "edge3d"
 PLUGIN_VERSION = "1"
+# A further output, only in a plan whose manifest is too long for the network's name.
+MANIFEST_OUTPUT = "edge3d_manifest"
 
 
 def api() -> Any:

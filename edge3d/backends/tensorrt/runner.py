@@ -8,6 +8,7 @@ from typing import Any
 from edge3d.backends import cuda
 from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime
 from edge3d.backends.cuda.runner import CudaRunner, DeviceTensor
+from edge3d.backends.tensorrt.library import MANIFEST_OUTPUT
 from edge3d.errors import Error
 from edge3d.manifest import Manifest
 
@@ -89,6 +90,9 @@ class TensorRtRunner(CudaRunner):
                 )
             outputs.append(tensor._replace(address=self.buffer(port.name, tensor.size).address))
             context.set_tensor_address(port.name, outputs[-1].address)
+        if self._engine.num_io_tensors > len(inputs) + len(outputs):
+            size = DeviceTensor(0, tuple(context.get_tensor_shape(MANIFEST_OUTPUT)), "int32").size
+            context.set_tensor_address(MANIFEST_OUTPUT, self.buffer(MANIFEST_OUTPUT, size).address)
         return outputs
 
     def _capture(self) -> _Graph | None:

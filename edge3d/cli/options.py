@@ -1,0 +1,83 @@
+"""The arguments that several commands share, and the parsers of their values."""
+
+import math
+import re
+import string
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import typer
+
+
+def count(text: str | int) -> int:
+    if not str(text).isdecimal() or int(text) < 1:
+        raise typer.BadParameter(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def amount(text: str | float) -> float:
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d+)?", str(text)) or not 0 < float(text) < math.inf:
+        raise typer.BadParameter(f"{text!r} is not a positive number")
+    return float(text)
+
+
+def quantity(text: str, units: Mapping[str, float], usual: str) -> float:
+    sizes = {name.lower(): size for name, size in units.items()} | {"": units[usual]}
+    number = text.rstrip(string.ascii_letters + "µ")
+    if (size := sizes.get(text[len(number) :].lower())) is None:
+        raise typer.BadParameter(f"give {text!r} in one of: {', '.join(units)}")
+    return amount(number.strip()) * size
+
+
+class InputShapes(dict[str, list[int]]):
+    @classmethod
+    def parse(cls, text: str) -> "InputShapes":
+        matches = [re.fullmatch(r"(.+):(\d+(?:x\d+)*)", item) for item in text.split(",")]
+        if not all(matches):
+            raise typer.BadParameter(f"write shapes as points:1x1024x3, not {text!r}")
+        return cls({match[1]: list(map(int, match[2].split("x"))) for match in matches if match})
+
+
+def count_option(text: str, panel: str | None = None) -> Any:
+    return typer.Option(parser=count, metavar="N", help=text, rich_help_panel=panel)
+
+
+def shapes_option(text: str, panel: str | None = None) -> Any:
+    return typer.Option(
+        parser=InputShapes.parse, metavar="SHAPES", help=text, rich_help_panel=panel
+    )
+
+
+def output_option(metavar: str, text: str) -> Any:
+    return typer.Option("--output", "-o", metavar=metavar, help=text)
+
+
+_FILES = "Reading files"
+
+EnginePath = Annotated[str, typer.Argument(metavar="ENGINE", help="A plan from `edge3d build`.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON on stdout.")]
+Threads = Annotated[int, count_option("CPU threads.")]
+Shapes = Annotated[InputShapes | None, shapes_option("Input shapes, such as points:8x1024x3.")]
+SourceModel = Annotated[
+    str | None,
+    typer.Option(
+        "--model", metavar="MODEL", help="The source model, if not the one that the engine names."
+    ),
+]
+Inputs = Annotated[
+    str | None,
+    typer.Option(metavar="PATH", help="Also check on this file, or folder, of real inputs."),
+]
+Data = Annotated[
+    str,
+    typer.Option(metavar="PATH", help="A .npz pack, a published data set or a folder of classes."),
+]
+Fold = Annotated[int | None, typer.Option(help="The held-out fold of a cross-validated data set.")]
+Layout = Annotated[
+    Literal["kitti", "nuscenes", "sydney"] | None,
+    typer.Option(help="Of .bin files.", rich_help_panel=_FILES),
+]
+Columns = Annotated[
+    int | None, count_option("Float32 values to a point, in any other .bin.", _FILES)
+]
+Topic = Annotated[str | None, typer.Option(help="Of bags.", rich_help_panel=_FILES)]

@@ -1,0 +1,85 @@
+"""Checks and converts what a caller passes to an engine."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edge3d.errors import Error, explained
+from edge3d.io.clouds import pad_clouds, recentred
+from edge3d.manifest import POINTS_FIRST, Port
+
+
+class Ragged(list[np.ndarray]):
+    """Clouds of several sizes, for a model that takes no padding."""
+
+
+class Input:
+    """One input of an engine. A frame like the last one costs almost nothing.
+
+    Args:
+        drops_absent: whether no output refers to a cloud's rows, so that absent ones can be left
+            out for a model that would not ignore them.
+    """
+
+    def __init__(self, port: Port, *, drops_absent: bool) -> None:
+        self.port = port
+        self._dtype = np.dtype(port.dtype)
+        self._may_pad = port.absent_rows_safe and port.layout == POINTS_FIRST
+        self._drops_absent = (
+            drops_absent and port.is_cloud and isinstance(port.shape[port.point_axis], str)
+        )
+        self._accepted_shape: tuple[int, ...] | None = None
+
+    def prepare(self, value: Any) -> np.ndarray | Ragged:
+        if type(value) is not np.ndarray or value.dtype != self._dtype:
+            value = self._convert(value)
+            if type(value) is Ragged:
+                return self._without_absent_rows(value)
+        if value.shape != self._accepted_shape:
+            self.port.check_shape(value.shape)
+            self._accepted_shape = value.shape
+        if self._may_pad:
+            if len(value) > 1 or not math.isfinite(value.item(0) + value.item(1) + value.item(2)):
+                for index in np.flatnonzero(~np.isfinite(value[:, 0]).all(axis=1)).tolist():
+                    self._present_rows(value[index], index)
+        elif self.port.is_cloud and not np.isfinite(value).all():
+            return self._without_absent_rows(value)
+        return value
+
+    def _convert(self, value: Any) -> np.ndarray | Ragged:
+        with explained(f"{self.port.name} must be an array of numbers"):
+            if self.port.is_cloud and isinstance(value, Sequence) and np.ndim(value[0]) == 2:
+                clouds = [self._as_array(np.asarray(cloud)[None])[0] for cloud in value]
+                return pad_clouds(clouds) if self._may_pad else Ragged(clouds)
+            return self._as_array(np.asarray(value.detach() if hasattr(value, "detach") else value))
+
+    def _as_array(self, array: np.ndarray) -> np.ndarray:
+        if not np.can_cast(array.dtype, self._dtype, "same_kind"):
+            raise Error(f"{self.port.name} must be {self._dtype}, not {array.dtype}.")
+        self.port.check_shape(array.shape)
+        if self.port.is_centred and not np.can_cast(array.dtype, np.float32):
+            array = recentred(array)
+        with np.errstate(over="ignore"):
+            return array.astype(self._dtype, copy=False)
+
+    def _without_absent_rows(self, clouds: np.ndarray | Ragged) -> Ragged:
+        kept = Ragged()
+        for index, cloud in enumerate(clouds):
+            present = self._present_rows(cloud, index)
+            if not (present.all() or self.port.absent_rows_safe):
+                if not self._drops_absent:
+                    raise Error(
+                        f"cloud {index} has points that are not finite, which this model does not "
+                        "ignore. Remove them, and do not pad its clouds."
+                    )
+                cloud = cloud.compress(present, self.port.point_axis - 1)
+            kept.append(cloud)
+        return kept
+
+    def _present_rows(self, cloud: np.ndarray, index: int) -> np.ndarray:
+        present = np.isfinite(cloud).all(axis=2 - self.port.point_axis)
+        if not present.any():
+            raise Error(f"cloud {index} has no finite point. Leave it out of the batch.")
+        return present
