@@ -6,20 +6,26 @@ from importlib import import_module
 from edge3d.ops import binary_conv as binary_conv  # Importing a module declares its operators.
 from edge3d.ops.ball_query import ball_query
 from edge3d.ops.birds_eye import birds_eye
+from edge3d.ops.distinct_boxes import distinct_boxes
+from edge3d.ops.find_peaks import find_peaks
 from edge3d.ops.fps import downsample, fps, sample
 from edge3d.ops.interpolate import interpolate
 from edge3d.ops.knn import knn
 from edge3d.ops.normalize import normalize
+from edge3d.ops.points_in_boxes import points_in_boxes
 from edge3d.ops.voxelize import voxelize
 
 __all__ = [
     "ball_query",
     "birds_eye",
+    "distinct_boxes",
     "downsample",
+    "find_peaks",
     "fps",
     "interpolate",
     "knn",
     "normalize",
+    "points_in_boxes",
     "sample",
     "voxelize",
 ]

@@ -20,13 +20,18 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def cast_to_float32(name: str, value: Any) -> Any:
+    if type(value) is not np.ndarray and is_tensor(value):
+        return value.float()
+    if type(value) is np.ndarray and value.dtype == _FLOAT32:
+        return value
+    with explained(f"{name} must be an array of numbers"), np.errstate(over="ignore"):
+        return np.asarray(value, np.float32)
+
+
 def as_float32(name: str, value: Any, width: int | None = 3) -> Any:
     """Checks that `value` is [batch, count, width], and casts it."""
-    if type(value) is not np.ndarray and is_tensor(value):
-        value = value.float()
-    elif type(value) is not np.ndarray or value.dtype != _FLOAT32:
-        with explained(f"{name} must be an array of numbers"), np.errstate(over="ignore"):
-            value = np.asarray(value, np.float32)
+    value = cast_to_float32(name, value)
     if value.ndim != 3 or width not in (None, value.shape[2]):
         raise Error(
             f"{name} must have shape [batch, count, {width or 'width'}], not {list(value.shape)}. "

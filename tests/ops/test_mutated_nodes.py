@@ -40,8 +40,13 @@ def real_calls():
     cloud, rng = random_clouds(2, 70), np.random.default_rng(0)
     edges = [cloud, cloud[:, :9].copy(), rng.integers(70, size=(2, 9, 3))]
     layer = [np.ones((2, 3, 16), np.float32), np.ones(32, np.float32)]
+    boxes = [rng.random((2, 9, width), np.float32) for width in (7, 2)]
+    peaks = {"heat_maps": 2, "radius": 1, "k": 5, "floor": 0.0}
     return [
         *calls,
+        ("FindPeaks", peaks, [cloud.reshape(2, 3, 7, 10)]),
+        ("PointsInBoxes", {"k": 4, "margin": 0.5}, [cloud, *boxes]),
+        ("DistinctBoxes", {"k": 4, "margin": 0.0}, [*boxes, rng.random((2, 9), np.float32)]),
         *((name, {"size": 9, "cell": 0.0}, [cloud]) for name in ("Voxelize", "VoxelizeBits")),
         *((name, {"samples": 9}, [cloud]) for name in ("FarthestPointSample", "Downsample")),
         *((name, {"k": 4}, edges[:2]) for name in ("NearestNeighbors", "NearestFeatures")),
