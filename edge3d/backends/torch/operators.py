@@ -4,6 +4,7 @@ Each takes a node's attributes and then its inputs. Inputs listed in HOST_INPUTS
 values, since reading them from the GPU would stall it and break graph capture.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ Attributes = dict[str, Any]
 HOST_INPUTS = {
     **dict.fromkeys(("Reshape", "Expand", "Squeeze", "Unsqueeze", "ReduceMax", "ReduceMean"), (1,)),
     "Slice": (1, 2, 3, 4),
+    "Split": (1,),
 }
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -97,6 +99,11 @@ def _slice(
     return x[tuple(cuts)]
 
 
+def _split(attributes: Attributes, x: Tensor, sizes: list[int] | None = None) -> list[Tensor]:
+    axis = attributes.get("axis", 0)
+    return list(x.split(sizes, axis) if sizes else x.chunk(attributes["num_outputs"], axis))
+
+
 def _gather_nd(attributes: Attributes, x: Tensor, indices: Tensor) -> Tensor:
     batch_axes = [
         torch.arange(size, device=x.device).reshape(-1, *[1] * (indices.ndim - 2 - axis))
@@ -122,22 +129,27 @@ def _plain(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return lambda _, *inputs: function(*inputs)
 
 
-OPERATORS: dict[str, Callable[..., Tensor]] = {
+OPERATORS: dict[str, Callable[..., Tensor | list[Tensor]]] = {
+    "Abs": _plain(torch.abs),
     "Add": _plain(torch.add),
     "And": _plain(torch.logical_and),
     "ArgMax": lambda a, x: x.argmax(a.get("axis", 0), bool(a.get("keepdims", 1))),
+    "Atan": _plain(torch.atan),
     "BatchNormalization": lambda a, x, gamma, beta, mean, variance: functional.batch_norm(
         x, mean, variance, gamma, beta, eps=a.get("epsilon", 1e-5)
     ),
     "Cast": lambda a, x: x.to(getattr(torch, ir.DataType(a["to"]).numpy().name)),
     "Concat": lambda a, *inputs: torch.cat(inputs, a["axis"]),
     "Conv": _conv,
+    "Cos": _plain(torch.cos),
     "Div": lambda _, a, b: torch.div(
         a, b, rounding_mode=None if a.is_floating_point() else "trunc"
     ),
     "Equal": _plain(torch.eq),
+    "Exp": _plain(torch.exp),
     "Expand": lambda _, x, shape: x.expand(torch.broadcast_shapes(x.shape, tuple(shape))),
     "Flatten": lambda a, x: x.reshape(x.shape[: a.get("axis", 1)].numel(), -1),
+    "Floor": _plain(torch.floor),
     "Gather": _gather,
     "GatherElements": lambda a, x, i: x.gather(a.get("axis", 0), i % x.shape[a.get("axis", 0)]),
     "GatherND": _gather_nd,
@@ -152,21 +164,29 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     ),
     "IsNaN": _plain(torch.isnan),
     "LeakyRelu": lambda a, x: functional.leaky_relu(x, a.get("alpha", 0.01)),
+    "Less": _plain(torch.lt),
+    "Log": _plain(torch.log),
     "LogSoftmax": lambda a, x: x.log_softmax(a.get("axis", -1)),
     "MatMul": _plain(torch.matmul),
+    "Max": lambda _, *inputs: functools.reduce(torch.maximum, inputs),
     "MaxPool": _max_pool,
+    "Min": lambda _, *inputs: functools.reduce(torch.minimum, inputs),
     "Mul": _plain(torch.mul),
     "Neg": _plain(torch.neg),
     "Not": _plain(torch.logical_not),
     "Or": _plain(torch.logical_or),
+    "PRelu": lambda _, x, slopes: torch.where(x < 0, x * slopes, x),
     "ReduceMax": _reduce(torch.amax),
     "ReduceMean": _reduce(torch.mean),
     "Relu": _plain(torch.relu),
     "Reshape": _reshape,
     "Shape": lambda a, x: torch.tensor(x.shape[a.get("start") : a.get("end")], dtype=torch.int64),
     "Sigmoid": _plain(torch.sigmoid),
+    "Sin": _plain(torch.sin),
     "Slice": _slice,
     "Softmax": lambda a, x: x.softmax(a.get("axis", -1)),
+    "Split": _split,
+    "Sqrt": _plain(torch.sqrt),
     "Squeeze": lambda _, x, axes=None: x.squeeze() if axes is None else x.squeeze(axes),
     "Sub": _plain(torch.sub),
     "Transpose": lambda a, x: x.permute(a.get("perm") or list(range(x.ndim))[::-1]),

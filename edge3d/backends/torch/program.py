@@ -21,13 +21,17 @@ def check_supported(graph: ir.Graph) -> None:
         node.op_type
         for node in graph
         if node.domain != DOMAIN
-        and (node.domain or node.op_type not in OPERATORS or len(node.outputs) > 1)
+        and (node.domain or node.op_type not in OPERATORS or _has_extra_outputs(node))
     }
     if others:
         raise Error(
             f"the torch back end does not run {', '.join(sorted(others))}. "
             "Choose another --backend."
         )
+
+
+def _has_extra_outputs(node: ir.Node) -> bool:
+    return len(node.outputs) > 1 and node.op_type != "Split"
 
 
 @dataclass
