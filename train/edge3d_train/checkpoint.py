@@ -12,7 +12,7 @@ from edge3d.errors import Error, explained
 from edge3d.files import StrPath, replacing
 from edge3d.nn import BinaryLayer
 from edge3d.ops.binary_conv import from_file_bits, to_file_bits
-from edge3d_train.models import Recognizer
+from edge3d_train.models import Model, model_from
 from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
 FORMAT_VERSION = 3  # Earlier versions lack some recipe settings, which take their defaults.
@@ -79,7 +79,7 @@ class Checkpoint:
                 weights[name] = x.half()
         return dataclasses.replace(self, weights=weights, optimizer=None)
 
-    def model_for(self, settings: ModelSettings, labels: list[str]) -> Recognizer:
+    def model_for(self, settings: ModelSettings, labels: list[str]) -> Model:
         """A start for fine-tuning. With other classes, the layer that scores them starts afresh."""
         own = self.recipe.model
         if (own.network, own.width) != (settings.network, settings.width):
@@ -93,16 +93,16 @@ class Checkpoint:
                 f"--set model.cell={own.cell} to keep them, or --set model.cell=0 to fit each "
                 "cloud to the grid."
             )
-        model, weights = Recognizer(settings, len(labels)), self.model().state_dict()
+        model, weights = model_from(settings, len(labels)), self.model().state_dict()
         if labels != self.labels:
             # The weights to drop are those whose shape depends on the number of classes.
-            two, three = (Recognizer(own, count).state_dict() for count in (2, 3))
+            two, three = (model_from(own, count).state_dict() for count in (2, 3))
             weights = {key: x for key, x in weights.items() if two[key].shape == three[key].shape}
         model.load_state_dict(weights, strict=False)
         return model
 
-    def model(self) -> Recognizer:
-        model = Recognizer(self.recipe.model, len(self.labels))
+    def model(self) -> Model:
+        model = model_from(self.recipe.model, len(self.labels))
         with explained("the checkpoint's weights do not fit its network"):
             weights = dict(self.weights)
             for name in [key.removesuffix(".signs") for key in weights if key.endswith(".signs")]:

@@ -17,9 +17,8 @@ from edge3d.terminal import note, track
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
 from edge3d_train.fused import fuse
-from edge3d_train.hardware import keep_freed_memory, mixed_precision
-from edge3d_train.losses import training_loss
-from edge3d_train.models import Recognizer
+from edge3d_train.hardware import keep_freed_memory
+from edge3d_train.models import Model, model_from
 from edge3d_train.norm_statistics import estimate_statistics
 from edge3d_train.optimizer import learning_rate, optimizer_for
 from edge3d_train.processes import Processes, process_group
@@ -64,10 +63,8 @@ class _Run:
     ) -> None:
         self.recipe, self.folder, self.processes = recipe, folder, processes
         self.training, self.validation = dataset.split_validation(recipe.validation)
-        self.task = task_for(recipe)
-        self.labels = self.task.labels(dataset)
-        if len(self.training) < 2 or len(self.labels) < 2:
-            raise Error("training needs at least two classes, and a cloud of each. Add data.")
+        self.task = task_for(recipe, self.training)
+        self.labels = self.task.labels
         if teacher and teacher.labels != self.labels:
             raise Error("the teacher knows other classes. Train it on this data first.")
         self.inputs = run_inputs(dataset, teacher, start)
@@ -79,7 +76,7 @@ class _Run:
         self.model = self._on_device(
             start.model_for(recipe.model, self.labels)
             if start
-            else Recognizer(recipe.model, len(self.labels))
+            else model_from(recipe.model, len(self.labels))
         )
         self.teacher = self._on_device(teacher.model()) if teacher else None
         self.optimizer = optimizer_for(recipe.optimizer, self.model)
@@ -120,7 +117,7 @@ class _Run:
             return left == 0
         return left < _FINAL_VALIDATIONS or self.epoch % math.ceil(self.recipe.epochs / 5) == 0
 
-    def _on_device(self, model: Recognizer) -> Recognizer:
+    def _on_device(self, model: Model) -> Model:
         if self.recipe.fused and self.device.type == "cpu":
             fuse(model)
         model.to(self.device)
@@ -161,13 +158,8 @@ class _Run:
         size = self._batch_size()
         rng = rng.spawn(count)[rank] if count > 1 else rng
         for rows in order[: len(order) // size * size].reshape(-1, size)[:, rank::count]:
-            clouds, kept = [], []
-            for row in rows:
-                cloud = self.training.clouds[row]
-                kept.append(self.recipe.augment.choose_points(len(cloud), rng))
-                clouds.append(self.recipe.augment.move(cloud.take(kept[-1], 0), rng))
-            targets = self.task.targets(self.training, rows, kept)
-            yield self._tensor(pad_clouds(clouds)), self._tensor(targets)
+            points, targets = self.task.batch(rows, rng)
+            yield self._tensor(points), self._tensor(targets)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -186,18 +178,7 @@ class _Run:
         return total.item() / steps
 
     def _step(self, points: Tensor, targets: Tensor) -> Tensor:
-        is_labelled = targets >= 0
-
-        def scores_of(model: torch.nn.Module) -> Tensor:
-            with mixed_precision(self.device):
-                return self.task.scores(model(points))[is_labelled].float()
-
-        scores = scores_of(self.parallel_model)
-        with torch.no_grad():
-            teacher_scores = scores_of(self.teacher) if self.teacher else None
-        loss = training_loss(
-            self.recipe.loss, self.model, scores, targets[is_labelled], teacher_scores
-        )
+        loss = self.task.loss(self.parallel_model, self.teacher, points, targets)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
@@ -216,8 +197,8 @@ class _Run:
             return {}
         clouds, size = self.validation.clouds, self.recipe.batch_size
         chunks = (pad_clouds(clouds[start : start + size]) for start in range(0, len(clouds), size))
-        scores = (self.task.scores(self.model(self._tensor(x))).cpu().numpy() for x in chunks)
-        score = self.task.validation_score(self.validation, itertools.chain.from_iterable(scores))
+        outputs = (self.model(self._tensor(x)) for x in chunks)
+        score = self.task.validation_score(self.validation, outputs)
         if self.best_score is None or score >= self.best_score:
             self.best_score = score
             self._save(BEST)

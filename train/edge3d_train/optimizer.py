@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from edge3d_train.muon import Muon
 from edge3d_train.recipe import OptimizerSettings, Recipe
 
 _WARM_UP = 0.02  # Of a cosine schedule.
@@ -19,6 +20,8 @@ def optimizer_for(settings: OptimizerSettings, model: torch.nn.Module) -> torch.
     ]
     if settings.method == "nesterov":
         return torch.optim.SGD(groups, settings.rate, momentum=0.9, nesterov=True)
+    if settings.method == "muon":
+        return Muon(groups, settings.rate)
     return torch.optim.AdamW(groups, settings.rate, fused=True)
 
 

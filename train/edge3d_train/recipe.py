@@ -12,6 +12,7 @@ from typing import Any, Literal
 from edge3d.errors import Error, explained
 from edge3d.files import read_bytes
 from edge3d_train.augment import Augmentation
+from edge3d_train.detection.augment import SceneAugmentation
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -29,12 +30,13 @@ class ModelSettings:
     # Voxel networks: a cell's side. Zero fits each cloud to the grid. So does leaving it out,
     # which is refused when fine-tuning a model that has a cell size.
     cell: float | None = None
-    width: float = 1.0  # Point networks: multiplies their channels.
+    width: float = 1.0  # Point networks and detectors: multiplies their channels.
+    sensor_height: float = 1.73  # Detectors: metres above the ground. This is KITTI's.
 
 
 @dataclass(frozen=True)
 class OptimizerSettings:
-    method: Literal["adamw", "nesterov"] = "adamw"
+    method: Literal["adamw", "muon", "nesterov"] = "adamw"
     rate: float = 0.002
     final_rate: float = 1e-6
     schedule: Literal["cosine", "exponential", "halving"] = "cosine"
@@ -52,6 +54,7 @@ class LossSettings:
     gamma_over: Literal["mean", "sum"] = "mean"
     teacher_share: float = 0.7  # Of the loss, when there is a teacher.
     temperature: float = 2.0
+    refined_boxes: int = 160  # Detectors: how many of each scene train the second stage.
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class Recipe:
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     loss: LossSettings = field(default_factory=LossSettings)
     augment: Augmentation = field(default_factory=Augmentation)
+    scenes: SceneAugmentation = field(default_factory=SceneAugmentation)  # For detectors.
 
     def __post_init__(self) -> None:
         for holds, rule in [

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from edge3d.errors import Error
 from edge3d.files import StrPath
-from edge3d_train.data import folders, packs, shapenet, sydney
+from edge3d_train.data import folders, kitti, packs, shapenet, sweeps, sydney
 from edge3d_train.data.dataset import Dataset
 
 __all__ = ["Dataset", "load"]
@@ -17,8 +17,12 @@ def load(path: StrPath) -> Dataset:
         return packs.read(path)
     if not path.is_dir():
         raise Error(f"there is no data at {path}. Give a .npz pack or a data set's folder.")
+    if kitti.is_layout(path):
+        return kitti.read(path)
     if sydney.is_layout(path):
         return sydney.read(path)
     if shapenet.is_layout(path):
         return shapenet.read(path)
+    if sweeps.is_layout(path):
+        return sweeps.read(path)
     return folders.read(path)

@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from edge3d.errors import Error
+from edge3d.tasks.detect.scene import Scene
 from edge3d_train.data.splits import TEST, UNSPLIT
 
 
@@ -18,21 +20,36 @@ class Dataset:
     # Only for part segmentation: each point's part, and where each class's parts start.
     parts: Sequence[np.ndarray] | None = None
     part_offsets: np.ndarray | None = None
+    scenes: Sequence[Scene] | None = None  # Only for detection, where `labels` are all zero.
+
+    @classmethod
+    def of_scenes(cls, scenes: list[Scene], class_names: list[str], splits: list[str]) -> "Dataset":
+        clouds, labels = [scene.points for scene in scenes], np.zeros(len(scenes), int)
+        return cls(clouds, labels, class_names, np.array(splits, str), scenes=scenes)
 
     def __len__(self) -> int:
         return len(self.clouds)
 
     def subset(self, rows: np.ndarray) -> "Dataset":
         rows = np.arange(len(self))[rows]
-        clouds = [self.clouds[row] for row in rows]
-        parts = None if self.parts is None else [self.parts[row] for row in rows]
-        return replace(
-            self, clouds=clouds, labels=self.labels[rows], splits=self.splits[rows], parts=parts
-        )
+        lists = {"clouds": self.clouds, "parts": self.parts, "scenes": self.scenes}
+        taken: dict[str, Any] = {
+            name: [items[row] for row in rows] for name, items in lists.items() if items is not None
+        }
+        return replace(self, labels=self.labels[rows], splits=self.splits[rows], **taken)
 
     def arrays(self) -> list[np.ndarray]:
         """Everything that a model can learn from."""
-        return [self.labels, *self.clouds, *(self.parts or ())]
+        boxes = [array for scene in self.scenes or () for array in (scene.boxes, scene.names)]
+        return [self.labels, *self.clouds, *(self.parts or ()), *boxes]
+
+    def labelled_sweeps(self) -> Sequence[Scene]:
+        if self.scenes is None:
+            raise Error(
+                "a detector needs sweeps with boxes. Give KITTI's folder, or a folder of clouds "
+                "with a text file of boxes beside each."
+            )
+        return self.scenes
 
     def parts_of(self, label: int) -> range:
         assert self.part_offsets is not None

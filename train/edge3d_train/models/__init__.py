@@ -7,9 +7,12 @@ from edge3d import ops
 from edge3d.errors import Error
 from edge3d.nn.binary import Scale
 from edge3d_train.models import fastpointnn, voxel
+from edge3d_train.models.bevnet import Detector
 from edge3d_train.models.fastpointnn import CLASSIFIER_POINTS, SEGMENTERS
+from edge3d_train.models.proposals import Area
 from edge3d_train.recipe import ModelSettings
 
+DETECTOR = "bevnet"
 NETWORKS = (*voxel.LAYOUTS, "fastpointnn", *SEGMENTERS)
 
 
@@ -24,7 +27,10 @@ def create(
         width: multiplies the channels of a point network.
     """
     if network not in NETWORKS:
-        raise Error(f"there is no network {network!r}. Choose one of: {', '.join(NETWORKS)}.")
+        raise Error(
+            f"there is no network {network!r}. Choose one of: {', '.join(NETWORKS)}; or, in a "
+            f"recipe, the detector {DETECTOR}."
+        )
     if network in voxel.LAYOUTS:
         if width != 1:
             raise Error(f"{network} has one width. Leave `width` out.")
@@ -66,3 +72,12 @@ class Recognizer(nn.Module):
         nearest, distances = (x.squeeze(2) for x in ops.knn(kept, normalized, 1))
         labels = torch.where(distances.isinf(), -1, scores.argmax(2).gather(1, nearest))
         return labels, scores, nearest
+
+
+Model = Recognizer | Detector
+
+
+def model_from(settings: ModelSettings, classes: int) -> Model:
+    if settings.network == DETECTOR:
+        return Detector(classes, settings.binary, settings.width, Area(settings.sensor_height))
+    return Recognizer(settings, classes)

@@ -1,0 +1,1 @@
+"""Training a detector: its scenes, its targets and its loss."""
