@@ -11,6 +11,8 @@ class PackedBlock : public Operator {
   explicit PackedBlock(const Attributes& attributes)
       : geometry_(attributes, with_channels(attributes).axes) {
     require(!geometry_.is_pooled(), "a block takes no pool");
+    // The CPU kernel copies a few hundred windows, and indexes them with 32 bits.
+    require(double(fixed_.taps()) * fixed_.words <= 1 << 22, "a block's window is too large");
     const auto flag = [&](const char* name) { return attributes.integer_or(name, 0, 0, 1); };
     const std::vector<int> steps = attributes.integers("steps", 0, int(Step::kSign));
     const auto shortcuts = std::ranges::count(steps, int(Step::kShortcut));

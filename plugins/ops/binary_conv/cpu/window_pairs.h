@@ -65,7 +65,7 @@ class WindowPairs {
       const Window* next = windows;
       EDGE3D_UNROLL
       for (int i = 0; i < kPairs; ++i) {
-        const Window* first = lesser(next, end - 1);
+        const Window* first = next < end ? next : windows;  // A spare pair counts them again.
         tables[i] = tables_ + first->input;
         asm("" : "+r"(tables[i]));  // Or the sum is formed again for each word.
         has_second[i] = first + 1 < end && first[1].input == first->input + step_;
