@@ -12,8 +12,10 @@ import pytest
 
 from edge3d import Error
 from edge3d.ops import native
+from edge3d.ops.edge_conv import kernel_layer
 from support import devices, graphs, networks
 from support.clouds import random_clouds
+from support.live_maps import live_map
 
 NUMBERS = [-(2**31), -1, 0, 1, 2, 3, 5, 31, 32, 33, 64, 1025, 2**31 - 1, 2**40]
 REALS = [-1.0, 0.0, 1e-40, 1e-20, 0.5, 1.0, 1e20, 3e38]
@@ -25,11 +27,13 @@ def real_calls():
     calls = []
 
     def recording(name, attributes):
+        kernel = real_kernel(name, attributes)
+
         def run_torch(*tensors):
             calls.append((name, attributes, [x.numpy() for x in tensors]))
-            return real_kernel(name, attributes).run_torch(*tensors)
+            return kernel.run_torch(*tensors)
 
-        return mock.Mock(run_torch=run_torch)
+        return mock.Mock(output_rules=kernel.output_rules, run_torch=run_torch)
 
     real_kernel = native.kernel
     with mock.patch.object(native, "kernel", recording):
@@ -42,11 +46,14 @@ def real_calls():
     layer = [np.ones((2, 3, 16), np.float32), np.ones(32, np.float32)]
     boxes = [rng.random((2, 9, width), np.float32) for width in (7, 2)]
     peaks = {"heat_maps": 2, "radius": 1, "k": 5, "floor": 0.0}
+    grid = {"corner": [-1.0] * 3, "shape": [9, 7, 33], "cell": 0.2, "slice_height": 0.1}
     return [
         *calls,
         ("FindPeaks", peaks, [cloud.reshape(2, 3, 7, 10)]),
         ("PointsInBoxes", {"k": 4, "margin": 0.5}, [cloud, *boxes]),
         ("DistinctBoxes", {"k": 4, "margin": 0.0}, [*boxes, rng.random((2, 9), np.float32)]),
+        *((name, grid | {"margin": 1}, [cloud]) for name in ("BirdsEye", "BirdsEyeBits")),
+        *sparse_calls(rng),
         *((name, {"size": 9, "cell": 0.0}, [cloud]) for name in ("Voxelize", "VoxelizeBits")),
         *((name, {"samples": 9}, [cloud]) for name in ("FarthestPointSample", "Downsample")),
         *((name, {"k": 4}, edges[:2]) for name in ("NearestNeighbors", "NearestFeatures")),
@@ -59,6 +66,29 @@ def real_calls():
     ]
 
 
+def sparse_calls(rng):
+    live, rows = live_map(rng.random((2, 4, 5)) < 0.5), np.ones((2, 4, 5, 3), np.float32)
+    bits, table = (
+        rng.integers(8, size=(2, 4, 5, 1), dtype=np.int32),
+        np.ones((3, 1, 32), np.float32),
+    )
+    window = {"kernel_shape": [3, 3], "strides": [1, 1], "dilations": [1, 1], "pads": [1] * 4}
+    block = {"channels": 3, "out_channels": 3, "steps": [3, 6, 7], "pad_value": 0}
+    block |= {"sparse": 1, "sparse_shortcut": 1, "gives_values": 1}
+    weights, empty_bits = np.ones((1, 9, 32), np.int32), np.ones(1, np.int32)
+    head = [rows, live, np.ones(5, np.float32), *kernel_layer(np.ones((5, 3)), np.ones(5))]
+    return [
+        ("LiveCells", window | {"words": 1, "padding_is_live": 1}, [bits]),
+        ("LiveCells", window | {"words": 0, "padding_is_live": 0}, [live]),
+        (
+            "PackedBlock",
+            window | block,
+            [bits, weights, table, live, rows, live, table[0], empty_bits],
+        ),
+        ("ScatterCells", {"rank": 2, "channels": 3, "out_channels": 5}, head),
+    ]
+
+
 def mutated(attributes, inputs, rng):
     attributes, inputs, kind = dict(attributes), list(inputs), rng.integers(8)
     which = rng.integers(len(inputs))
@@ -68,7 +98,8 @@ def mutated(attributes, inputs, rng):
         value = attributes.pop(key)
         if isinstance(value, list):
             value = [*value, 1][: len(value) + rng.choice([-1, 0, 0, 0, 0, 1])] or [1]
-            value[rng.integers(len(value))] = int(rng.choice(NUMBERS))
+            choices = REALS if isinstance(value[0], float) else NUMBERS
+            value[rng.integers(len(value))] = rng.choice(choices).item()
         else:
             value = rng.choice(REALS if isinstance(value, float) else NUMBERS).item()
         attributes |= {key: value} if rng.random() < 0.9 else {}

@@ -96,6 +96,11 @@ _KERNEL = native.kernel
 class _Elsewhere:
     def __init__(self, run, name, attributes):
         self._run = functools.partial(run, name, attributes)
+        self._node = name, attributes
+
+    @property
+    def output_rules(self):
+        return _KERNEL(*self._node).output_rules
 
     def run_numpy(self, *arrays, threads=1):
         return self._run([np.ascontiguousarray(x) for x in arrays])

@@ -64,13 +64,15 @@ def sweeps():
     return points
 
 
-def lowered(body, x):
+def lowered(body, x, on_torch=False):
     """Checks the engine's result. Gives its operators, and what the pass said it did not do."""
     proto = model_of(body, f"float[batch, {', '.join(map(str, x.shape[1:]))}]")
     (expected,) = graphs.run_stock(proto, x)
     assert len(np.unique(expected)) > 20
     np.testing.assert_array_equal(graphs.engine_of(proto, threads=2, int1=True)(x), expected)
     result = graphs.lower(proto, int1=True)
+    if on_torch:
+        np.testing.assert_array_equal(graphs.run_node_by_node(result.model, x)[0], expected)
     (report,) = [report for report in result.passes if report.name == "fuse_blocks"]
     return result.model, " ".join(x.text for x in report.remarks if not x.is_change)
 
@@ -94,7 +96,7 @@ DENSE = {
 
 @pytest.mark.parametrize("name", DENSE)
 def test_blocks_pass_their_values_on_without_a_node_between(name):
-    model, declined = lowered(DENSE[name], images())
+    model, declined = lowered(DENSE[name], images(), on_torch=True)
     assert not declined
     assert sparse_blocks(model) == [0, 0]
     assert set(graphs.operators(model)) == {"PackBits", "PackedBlock", "Transpose"}
@@ -123,7 +125,7 @@ SPARSE = {
 
 @pytest.mark.parametrize("name", SPARSE)
 def test_only_live_cells_are_computed_and_nothing_changes(name):
-    model, declined = lowered(GRID + SPARSE[name], sweeps())
+    model, declined = lowered(GRID + SPARSE[name], sweeps(), on_torch=True)
     assert not declined
     assert sparse_blocks(model) == [1, 1]
     assert set(graphs.operators(model)) == {
