@@ -58,6 +58,9 @@ class Report:
     def limit(self, case: str, value: float, most: float, show: Show = format_seconds) -> None:
         self._add([case, show(value), "", "", "", ""], f"at most {show(most)}", value / most)
 
+    def none_of(self, case: str, found: list[str]) -> None:
+        self._add([case, "; ".join(found) or "none", "", "", "", ""], "none", 1 + len(found))
+
     def efficiency(self, case: str, seconds: float, floor: float, least: float) -> None:
         cells = [case, format_seconds(seconds), f"{floor / seconds:.0%}", "", "", ""]
         self._add(cells, f"{least:.0%}", least * seconds / floor)

@@ -20,6 +20,7 @@ CORES = {
     "threads": 2,
     "files": 1,
     "commands": 2,
+    "checks": 1,
     "training": 1,
 }
 

@@ -34,7 +34,7 @@ class Contest:
         self.plan = plan_of(name, int1=True)
         self.engine = Engine(self.plan)
         self.clouds = real_clouds(PACKS[name.rpartition("-")[2]], 256)
-        self.grids = [ops.voxelize(x, cell=self.model.settings.cell) for x in self.clouds]
+        self.grids = [ops.voxelize(x, cell=self.model.settings.cell or 0) for x in self.clouds]
         twin = models.create(self.model.settings.network, len(self.engine.labels))
         self.twin = calibrated(twin, np.concatenate(self.grids[:32]))
         self.peers = self.peers_on(self.grids)
