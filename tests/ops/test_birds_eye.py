@@ -46,6 +46,14 @@ def test_bits_are_the_packed_slices(on_every_kernel, slices, margin):
     np.testing.assert_array_equal(bits, pack_words(expected > 0))
 
 
+def test_a_long_cloud_is_shared_out_without_losing_a_point():
+    cloud = np.random.default_rng(0).uniform(-1, (15, 11, 1), (1, 30_000, 3)).astype(np.float32)
+    cloud = np.repeat(cloud, 10, axis=1)
+    actual = ops.birds_eye(cloud, CORNER, (70, 50, 45), CELL, SLICE_HEIGHT)
+    np.testing.assert_array_equal(actual, naive(cloud, (70, 50, 45)))
+    assert actual.sum() > 15_000
+
+
 @pytest.mark.parametrize(
     ("corner", "shape", "cell", "message"),
     [

@@ -39,12 +39,6 @@ struct BirdsEyeProblem {
     return within(position.x, shape.x, margin) & within(position.y, shape.y, margin) &
            within(position.z, shape.z, 0);
   }
-
-  // Where a point is a 1 in its cloud's occupancy, or -1.
-  EDGE3D_SHARED int occupied_by(const Point& p) const {
-    const Point at = position(p);
-    return contains(at) ? (int(at.z) * shape.x + int(at.x)) * shape.y + int(at.y) : -1;
-  }
 };
 
 template <Isa>

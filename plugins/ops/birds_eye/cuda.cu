@@ -8,15 +8,15 @@ namespace {
 __global__ void mark_points(const BirdsEyeProblem problem) {
   const int64_t point = thread_in_grid(), item = point / problem.count;
   if (item >= problem.batch) return;
-  const int cell = problem.occupied_by(problem.points[point]);
-  if (cell < 0) return;
+  const Point at = problem.position(problem.points[point]);
+  if (!problem.contains(at)) return;
+  const int column = int(at.x) * problem.shape.y + int(at.y), slice = int(at.z);
   const int64_t first = item * problem.item_size();
   if (problem.bits) {
-    const int column = cell % problem.columns(), slice = cell / problem.columns();
     atomicOr(problem.bits + first + column * problem.words() + slice / kWordBits,
              Word{1} << slice % kWordBits);
   } else {
-    problem.occupancy[first + cell] = 1;
+    problem.occupancy[first + slice * problem.columns() + column] = 1;
   }
 }
 

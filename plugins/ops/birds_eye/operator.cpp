@@ -14,7 +14,8 @@ class BirdsEye : public Operator {
     const std::vector<float> corner = attributes.reals("corner", 3, -1e30f, 1e30f);
     const auto side = [&](const char* name) { return attributes.real(name, 1e-30f, 1e30f); };
     const Xyz<int> shape = grid_.shape = {sizes[0], sizes[1], sizes[2]};
-    require(double(shape.x) * shape.y * shape.z <= 1 << 30, "a grid may have at most 2^30 cells");
+    require(double(shape.x) * shape.y * round_up(shape.z, kWordBits) <= 1 << 30,
+            "a grid may have at most 2^30 cells");
     grid_.margin = attributes.integer("margin", 0, (lesser(shape.x, shape.y) - 1) / 2);
     grid_.corner = {corner[0], corner[1], corner[2]};
     grid_.cell = {side("cell"), side("cell"), side("slice_height")};

@@ -1,23 +1,42 @@
 #include <algorithm>
 
+#include "cpu/cloud.h"
 #include "cpu/scratch.h"
-#include "ops/voxelize/mark_bits.h"
 #include "ops/voxelize/voxelize.h"
 
 namespace edge3d {
 namespace {
 
+constexpr int kChunk = 1024;
+
+// Neighbouring points tend to share a word, and each update of it would wait for the one before.
+// Taking points from several parts of the chunk in turn keeps the updates independent.
+constexpr int kStreams = 4;
+
 void mark_cells(const VoxelizeProblem& problem, const Point* points, Word* grid) {
   const GridFrame frame(problem, bounding_box(points, problem.count));
   const int size = problem.size, row_words = problem.row_words();
   std::fill_n(grid, problem.grid_words(), 0);
-  mark_bits(points, problem.count, grid, [&](const Xyz<Floats>& p) {
-    const Xyz<Floats> offset = frame.offset(p);
-    const auto index = [&](Floats v) { return __builtin_convertvector(frame.cell(v), Ints); };
-    const Ints z = index(offset.z);
-    return Marks{(index(offset.x) * size + index(offset.y)) * row_words + (z >> 5),
-                 (Words)(frame.contains(offset) & 1) << (Words)(z & 31)};
-  });
+
+  for (int start = 0; start < problem.count; start += kChunk) {
+    const int count = lesser(kChunk, problem.count - start);
+    int32_t words[kChunk];
+    Word bits[kChunk];
+    for_each_vector(points + start, count, [&](int first, const Xyz<Floats>& p) {
+      const Xyz<Floats> offset = frame.offset(p);
+      const auto index = [&](Floats v) { return __builtin_convertvector(frame.cell(v), Ints); };
+      const Ints z = index(offset.z);
+      store(words + first, (index(offset.x) * size + index(offset.y)) * row_words + (z >> 5));
+      store(bits + first, (Words)(frame.contains(offset) & 1) << (Words)(z & 31));
+    });
+    const int length = ceil_div(count, kStreams);
+    for (int i = 0; i < length; ++i) {
+      EDGE3D_UNROLL
+      for (int stream = 0; stream < kStreams; ++stream) {
+        grid[words[stream * length + i]] |= bits[stream * length + i];
+      }
+    }
+  }
 }
 
 void expand_to_floats(const VoxelizeProblem& problem, const Word* grid, float* occupancy) {
