@@ -37,6 +37,11 @@ def test_fused_layers_match_the_written_out_ones(on_every_kernel, channels, widt
     attributes = {"channels": channels, "slope": slope} | ({"widths": widths} if widths else {})
     (actual,) = native.kernel("FusedEdgeConv", attributes).run_numpy(*inputs)
     np.testing.assert_allclose(actual, np.maximum(values, slope * values).max(2), atol=1e-4)
+    if k < 20:
+        (actual,) = native.kernel("FusedEdgeConv", attributes | {"ends_linear": 1}).run_numpy(
+            *inputs
+        )
+        np.testing.assert_allclose(actual, values.max(2), atol=1e-4)
 
 
 @pytest.mark.parametrize("channels", [1, 64, 75])

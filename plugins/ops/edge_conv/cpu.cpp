@@ -14,27 +14,37 @@ EDGE3D_INLINE void for_each_channel(int channels, const Visit& visit) {
   for (; c < channels; ++c) visit(c, float{});
 }
 
-// Some consecutive edges of one centre.
+// Some consecutive edges of one centre, from `first` to `end`. Repeats leave only `count` of them.
 struct EdgeRun {
   int64_t row;
-  int first, count;
+  int first, end, count;
 };
 
-void write_edges(const EdgeConvProblem& problem, const EdgeRun& run, float* values) {
-  const float *centre = problem.centre(run.row), *cloud = problem.cloud(run.row),
-              slope = problem.slope;
-  for (int n = 0; n < run.count; ++n, values += kPitch) {
-    const float* neighbour = cloud + problem.neighbour_offset(run.row, run.first + n);
+// Writes up to `room` edges. A group with too few points is often filled up by repeating each, so a
+// neighbour whose terms equal those of the one before is passed over.
+EdgeRun write_edges(const EdgeConvProblem& problem, int64_t row, int first, int total, int room,
+                    float* values) {
+  const float *centre = problem.centre(row), *cloud = problem.cloud(row), slope = problem.slope;
+  const float* before = nullptr;
+  EdgeRun run{row, first, first, 0};
+  for (; run.end < total; ++run.end) {
+    const float* neighbour = cloud + problem.neighbour_offset(row, run.end);
+    if (before && *neighbour == *before &&
+        !std::memcmp(neighbour, before, problem.channels * sizeof(float)))
+      continue;
+    if (run.count == room) break;
     for_each_channel(problem.channels, [=]<class T>(int c, T) {
       store(values + c, activated(load_as<T>(neighbour + c) + load_as<T>(centre + c), slope));
     });
+    before = neighbour, values += kPitch, ++run.count;
   }
+  return run;
 }
 
 // The activation never falls, so it can wait until after the maximum.
 void pool_edges(const EdgeConvProblem& problem, const EdgeRun& run, const float* values) {
   float* output = problem.output + run.row * problem.out_channels;
-  for_each_channel(problem.out_channels, [=, slope = problem.slope]<class T>(int c, T) {
+  for_each_channel(problem.out_channels, [=, slope = problem.last_slope]<class T>(int c, T) {
     T most = load_as<T>(values + c);
     for (int n = 1; n < run.count; ++n) most = greater(most, load_as<T>(values + n * kPitch + c));
     most = activated(most, slope);
@@ -58,10 +68,11 @@ void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
     EdgeRun runs[kChunk];
     int run_count = 0, edges = 0;
     while (edges < kChunk && row < end) {
-      const int total = distinct_edges(problem, row), count = lesser(total - done, kChunk - edges);
-      write_edges(problem, runs[run_count++] = {row, done, count}, values + edges * kPitch);
-      edges += count;
-      if ((done += count) == total) done = 0, ++row;
+      const int total = distinct_edges(problem, row);
+      const EdgeRun run = runs[run_count++] =
+          write_edges(problem, row, done, total, kChunk - edges, values + edges * kPitch);
+      edges += run.count;
+      if ((done = run.end) == total) done = 0, ++row;
     }
     std::fill(values + edges * kPitch, values + round_up(edges, kRows) * kPitch, 0.0f);
     for (int i = 0; i < problem.layer_count; ++i, std::swap(values, next)) {
@@ -82,7 +93,8 @@ const int* neighbour_offsets(const Edges edges, int64_t row) {
 // With no layer, the centre's term can wait until after the maximum too.
 void pool_neighbours(const EdgeConvProblem& problem, int64_t row) {
   const int count = distinct_edges(problem, row), *offsets = neighbour_offsets(problem, row);
-  const float *centre = problem.centre(row), *cloud = problem.cloud(row), slope = problem.slope;
+  const float *centre = problem.centre(row), *cloud = problem.cloud(row),
+              slope = problem.last_slope;
   float* output = problem.output + row * problem.channels;
   for_each_channel(problem.channels, [=]<class T>(int c, T) {
     T most = load_as<T>(cloud + offsets[0] + c);
@@ -124,11 +136,13 @@ void edge_conv_cpu<kIsa>(const EdgeConvProblem& problem, const Threads& threads)
   double products = 0;
   for (int i = 0; i < problem.layer_count; ++i)
     products += problem.layers[i].channels * problem.layers[i].out_channels;
-  // This many centres fill whole chunks, whatever k is.
-  threads.for_each(
-      ceil_div(problem.rows(), kChunk), 0.015 * products * problem.k * kChunk, [&](int64_t group) {
-        convolve_rows(problem, group * kChunk, lesser((group + 1) * kChunk, problem.rows()));
-      });
+  // Enough centres to fill several chunks, and so few that threads can share a small layer.
+  const int centres = clamped(8 * kChunk / problem.k, 1, kChunk);
+  threads.for_each(ceil_div(problem.rows(), centres), 0.015 * products * problem.k * centres,
+                   [&](int64_t group) {
+                     convolve_rows(problem, group * centres,
+                                   lesser((group + 1) * centres, problem.rows()));
+                   });
 }
 
 template <>

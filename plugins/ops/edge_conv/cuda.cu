@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(kMaxEdgeWidth) convolve_edges(const EdgeConvPr
     for (const float value : mine.edges) most = greater(most, value);
   }
   if (channel < problem.out_channels)
-    problem.output[row * problem.out_channels + channel] = activated(most, problem.slope);
+    problem.output[row * problem.out_channels + channel] = activated(most, problem.last_slope);
 }
 
 // A thread for each channel of each centre.
@@ -69,7 +69,8 @@ __global__ void pool_neighbours(const EdgeConvProblem problem) {
   const float* cloud = problem.cloud(row) + channel;
   float most = -kInfinity;
   for (int n = 0; n < problem.k; ++n) most = greater(most, cloud[problem.neighbour_offset(row, n)]);
-  problem.output[thread_in_grid()] = activated(most + problem.centre(row)[channel], problem.slope);
+  problem.output[thread_in_grid()] =
+      activated(most + problem.centre(row)[channel], problem.last_slope);
 }
 
 // A warp for each word of each centre.

@@ -49,6 +49,7 @@ class FusedEdgeConv : public EdgeOperator {
     require(widths.size() <= kMaxEdgeLayers && (widths.empty() || channels_ <= kMaxEdgeWidth),
             "there are too many layers or channels to fuse");
     fixed_.slope = attributes.real("slope", 0, 1);
+    fixed_.last_slope = attributes.integer_or("ends_linear", 0, 0, 1) ? 1 : fixed_.slope;
     fixed_.out_channels = channels_;
     for (const int width : widths) {
       const EdgeLayer layer{fixed_.out_channels, width, nullptr, nullptr};
@@ -106,7 +107,8 @@ class PackEdges : public EdgeOperator {
 using enum AttributeKind;
 const Registration<FusedEdgeConv> kFused("FusedEdgeConv", {{"channels", kInt},
                                                            {"widths", kInts},
-                                                           {"slope", kFloat}});
+                                                           {"slope", kFloat},
+                                                           {"ends_linear", kInt}});
 const Registration<PackEdges> kPackEdges("PackEdges", {{"channels", kInt}});
 
 }  // namespace

@@ -53,3 +53,27 @@ def test_matches_near_misses_and_shared_values(options, fused):
     outputs = graphs.engine_of(proto).run(dict(zip(("p", "q", "idx"), INPUTS, strict=True)))
     for actual, expected in zip(outputs.values(), graphs.run_stock(proto, *INPUTS), strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("centres", "fused"), [(5, True), (1, False)])
+def test_points_that_come_in_groups_are_edges_too(centres, fused):
+    proto = graphs.from_text(
+        f"""groups (float[batch, 5, 70, 8] p, float[batch, {centres}, 8] q)
+            => (float[batch, 5, 6] y) {{
+            centre = Unsqueeze (q, two)
+            edge = Add (p, centre)
+            hidden = Relu (edge)
+            product = MatMul (hidden, w)
+            y = ReduceMax <keepdims = 0> (product, two)
+        }}""",
+        two=[2],
+        w=RNG.normal(size=(8, 6)),
+    )
+    p, q = RNG.normal(size=(3, 5, 70, 8)).astype(np.float32), INPUTS[1][[0, 1, 1], :centres]
+    p[0], p[1, 0] = p[0][:, np.arange(70) * 9 // 70], 0  # Filled up with repeats, and empty.
+    p[2, ..., :7] = 1  # Alike but for one channel.
+    model, (expected,) = lower(proto).model, graphs.run_stock(proto, p, q)
+    assert ("FusedEdgeConv" in graphs.operators(model)) == fused
+    on_torch, engine = graphs.run_node_by_node(model, p, q), graphs.engine_of(proto, threads=2)
+    for actual in (*on_torch, *engine.run({"p": p, "q": q}).values()):
+        np.testing.assert_allclose(actual, expected, atol=1e-5)

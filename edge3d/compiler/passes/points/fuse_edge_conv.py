@@ -2,8 +2,9 @@
 
     edges -> act -> (linear -> act)* -> max over k  ->  FusedEdgeConv
 
-The last activation may come after the maximum instead. Layers wider than the kernel takes are left
-to the back end's matrix library.
+Edges are gathered neighbours plus a term for their centre. Points that come in groups already, such
+as those of each box, count too. The last activation may come after the maximum, or be missing.
+Layers wider than the kernel takes are left to the back end's matrix library.
 """
 
 from dataclasses import dataclass
@@ -15,7 +16,17 @@ from edge3d.compiler.editor import Editor, replace
 from edge3d.graph.channelwise import affine_after
 from edge3d.graph.edges import Edges
 from edge3d.graph.float_layers import FloatLayer
-from edge3d.graph.nodes import attribute, axes_of, dims, has_one_user, is_op, nodes, operand, users
+from edge3d.graph.nodes import (
+    attribute,
+    axes_of,
+    dims,
+    has_one_user,
+    is_op,
+    nodes,
+    operand,
+    producer,
+    users,
+)
 from edge3d.ops.edge_conv import MAX_LAYERS, MAX_WIDTH, kernel_layer
 
 
@@ -23,13 +34,14 @@ from edge3d.ops.edge_conv import MAX_LAYERS, MAX_WIDTH, kernel_layer
 class _Match:
     layers: list[tuple[np.ndarray, np.ndarray]]  # Weights and bias.
     slope: float
+    ends_linear: bool
     output: ir.Value
     name: str | None
 
 
 def fuse_edge_conv(edit: Editor) -> None:
     for add in nodes(edit.model, "Add") if edit.target.has_kernels else ():
-        edges = Edges.making(add.outputs[0])
+        edges = Edges.making(add.outputs[0]) or _groups_as_edges(edit, add)
         if edges is None:
             continue
         match = _match(add.outputs[0])
@@ -44,9 +56,30 @@ def fuse_edge_conv(edit: Editor) -> None:
             channels=edges.channels,
             widths=[len(bias) for _, bias in match.layers],
             slope=match.slope,
+            ends_linear=1 if match.ends_linear else None,
         )
         replace(match.output, fused)
         edit.changed(fused.producer(), "fused with its edges and their maximum")
+
+
+def _groups_as_edges(edit: Editor, add: ir.Node) -> Edges | None:
+    """Groups [B, Q, k, C] plus a term for each: edges whose neighbours are the points in turn."""
+    shape = dims(add.outputs[0])
+    is_known = len(shape) == 4 and all(isinstance(size, int) for size in shape[1:])
+    if not is_known or add.outputs[0].dtype != ir.DataType.FLOAT:
+        return None
+    batch, count, k, channels = shape
+    for groups, broadcast in (add.inputs, add.inputs[::-1]):
+        centres = producer(broadcast, "Unsqueeze")
+        if not groups or dims(groups) != shape or not centres or axes_of(centres) != [2]:
+            continue
+        if dims(operand(centres)) != [batch, count, channels]:
+            continue
+        points = edit.op("Reshape", groups, [0, -1, channels], shape=[batch, count * k, channels])
+        sizes = edit.op("Shape", groups, shape=[3], dtype=ir.DataType.INT64, end=3)
+        in_turn = edit.constant(np.arange(count * k, dtype=np.int64).reshape(count, k))
+        return Edges(points, operand(centres), edit.op("Expand", in_turn, sizes, shape=shape[:3]))
+    return None
 
 
 def _only_user(value: ir.Value) -> ir.Node | None:
@@ -88,6 +121,7 @@ def _match(edges: ir.Value) -> _Match | str:
         output, slopes[-1] = _activation(output)
     if len(layers) > MAX_LAYERS or (layers and max(widths) > MAX_WIDTH):
         return f"the kernel takes {MAX_LAYERS} layers after the first, of {MAX_WIDTH} channels"
-    if len(set(slopes)) > 1:
+    ends_linear = slopes[-1] == 1 != slopes[0]
+    if len(set(slopes[:-1] if ends_linear else slopes)) > 1:
         return "its activations have different slopes"
-    return _Match(layers, slopes[0], output, name)
+    return _Match(layers, slopes[0], ends_linear, output, name)
