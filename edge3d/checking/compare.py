@@ -113,6 +113,8 @@ class Judge:
         errors = _errors(actual, expected)
         if self.is_close(actual, expected):
             self._errors.append(errors.max())
+        elif not self.is_close(self.expected(feeds), expected):
+            self.fault = f"on {name}, the model itself gives another result each time"
         elif self._is_rounding(feeds, actual, expected):
             self._excused += 1
             return True

@@ -44,7 +44,7 @@ def count_option(text: str, panel: str | None = None) -> Any:
 
 def shapes_option(text: str, panel: str | None = None) -> Any:
     return typer.Option(
-        parser=InputShapes.parse, metavar="SHAPES", help=text, rich_help_panel=panel
+        parser=InputShapes.parse, metavar="NAME:AxBxC", help=text, rich_help_panel=panel
     )
 
 

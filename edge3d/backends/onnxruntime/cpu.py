@@ -1,6 +1,7 @@
 """ONNX Runtime with edge3d's custom operators, on its CPU provider."""
 
 import json
+import os
 import statistics
 import tempfile
 import time
@@ -29,7 +30,10 @@ def _options(threads: int) -> onnxruntime.SessionOptions:
 
 def stock_session(model: bytes, threads: int = 0) -> onnxruntime.InferenceSession:
     """Runs function bodies, not kernels: an independent check on them."""
-    return onnxruntime.InferenceSession(model, _options(threads), _CPU, enable_fallback=False)
+    # Left to itself, ONNX Runtime counts every core and pins threads to ones that we may not use.
+    options = _options(threads or len(os.sched_getaffinity(0)))
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(model, options, _CPU, enable_fallback=False)
 
 
 def open_session(
