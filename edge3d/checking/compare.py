@@ -25,7 +25,8 @@ FLOAT32 = Tolerance(1e-4, 2.0**-23)
 FLOAT16 = Tolerance(2e-2, 2.0**-13)
 
 _NUDGE_SIZES = (1, 4, 16)  # In rounding errors. A long sum collects several.
-_DRAWS = 8  # At each size.
+_DRAWS = 12  # At each size.
+_FEW_OUTCOMES = 4  # Those of two near ties.
 _ATTEMPTS = 3  # To find an input of each kind that needs no excuse.
 _WHOLE_RANGE = 2.0
 
@@ -137,26 +138,24 @@ class Judge:
     def _is_rounding(self, feeds: Feeds, actual: Outputs, expected: Outputs) -> bool:
         """Whether nudging the model's own arithmetic accounts for the difference.
 
-        With few near ties, some draw must flip the same ones and so give the same result. With
-        too many for that, nearly every draw moves the result, and one must move it half as far.
+        Few near ties allow few outcomes, and some draw must then give the very same one. Where
+        there are too many to try, some draw must move the result at least half as far.
         """
         errors, limits = _errors(actual, expected), self._limits(expected)
         # A draw is to reproduce whichever of the two is not the reference.
-        unmoved, other = (
-            (expected, actual) if self.expected is self._reference else (actual, expected)
-        )
-        reach, is_unstable = np.zeros_like(errors), False
-        for size in _NUDGE_SIZES:
-            moves = 0
-            for draw in range(1, _DRAWS + 1):
-                nudged = self._reference.nudged(feeds, size * self._tolerance.rounding, self.rng)
-                movement = _errors(nudged, unmoved)
-                moves += bool(np.any(movement > limits))
-                reach = np.maximum(reach, np.minimum(movement, _WHOLE_RANGE))
-                is_unstable |= draw >= _DRAWS // 2 and moves >= 0.75 * draw
-                is_within_reach = is_unstable and np.all(errors <= np.maximum(limits, 2 * reach))
-                if is_within_reach or self.is_close(nudged, other):
-                    return True
+        own, other = (expected, actual) if self.expected is self._reference else (actual, expected)
+        outcomes, reach = [own], np.zeros_like(errors)
+        for size in np.repeat(_NUDGE_SIZES, _DRAWS) * self._tolerance.rounding:
+            nudged = self._reference.nudged(feeds, size, self.rng)
+            if self.is_close(nudged, other):
+                return True
+            if len(outcomes) <= _FEW_OUTCOMES and not any(
+                self.is_close(nudged, x) for x in outcomes
+            ):
+                outcomes.append(nudged)
+            reach = np.maximum(reach, np.minimum(_errors(nudged, own), _WHOLE_RANGE))
+            if len(outcomes) > _FEW_OUTCOMES and np.all(errors <= np.maximum(limits, 2 * reach)):
+                return True
         return False
 
     def verdict(self) -> Comparison:

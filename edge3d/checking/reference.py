@@ -48,7 +48,7 @@ class Reference:
 
     def nudged(self, feeds: Feeds, size: float, rng: np.random.Generator) -> list[np.ndarray]:
         """One draw, in which each result moves by up to `size` times its terms."""
-        settings = (2 * size, rng.uniform(2**10, 2**11), rng.random())
+        settings = (2 * size, rng.uniform(2**11, 2**12), rng.random())
         given = {key: np.array(x, np.float32) for key, x in zip(_SETTINGS, settings, strict=True)}
         return self._nudged_session.run(None, {**feeds, **given})
 
@@ -89,6 +89,9 @@ class _Nudger:
     def _finite(self, magnitudes: ir.Value) -> ir.Value:
         return self._op("Where", self._op("Less", magnitudes, math.inf), magnitudes, 0.0)
 
+    def _fraction(self, x: ir.Value) -> ir.Value:
+        return self._op("Sub", x, self._op("Floor", x))
+
     def nudge(self, x: ir.Value) -> None:
         op, maker, uses = self._op, x.producer(), list(x.uses())
         size, frequency, phase = self._settings
@@ -100,16 +103,17 @@ class _Nudger:
             terms = op("Add", magnitudes, mean)
 
         # A tensor of whole numbers is exact.
-        fractions = op("ReduceMax", op("Sub", magnitudes, op("Floor", magnitudes)), keepdims=0)
+        fractions = op("ReduceMax", self._fraction(magnitudes), keepdims=0)
         is_inexact = op("Or", op("Greater", fractions, 0.0), op("Greater", mean, _LAST_WHOLE_FLOAT))
         size = op("Where", is_inexact, size, 0.0)
 
         # The noise is a hash of the value, so equal values stay equal, as under real rounding.
-        frequency = op("Div", op("Mul", frequency, self._rng.uniform(1, 2)), mean)
-        turns = op(
-            "Add", op("Mul", magnitudes, frequency), op("Mul", phase, self._rng.uniform(1, 9))
-        )
-        noise = op("Sub", op("Sub", turns, op("Floor", turns)), 0.5)
+        # It takes two rounds for neighbouring floats to get unrelated noise.
+        noise = op("Div", magnitudes, mean)
+        for _ in range(2):
+            turns = op("Mul", noise, op("Mul", frequency, self._rng.uniform(1, 2)))
+            noise = self._fraction(op("Add", turns, op("Mul", phase, self._rng.uniform(1, 9))))
+        noise = op("Sub", noise, 0.5)
         nudged = op("Add", x, op("Mul", op("Mul", noise, terms), size))
 
         nudged.type = x.type

@@ -1,29 +1,27 @@
-"""Runs pieces of a graph on chosen values.
+"""Runs pieces of a graph, to learn their real shapes and to see where they move chosen values.
 
-Exporters spell a distance matrix or a gather in many ways, and each release adds more. So a piece
-that is made only of suitable operators is recognised by what it computes on random values. For
-polynomials and for moves of data, agreement on random values leaves no practical doubt.
+A run shows what happens at one size and on one input. `graph.sizes` and `graph.polynomials` say
+when that holds for all.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
-from edge3d.backends.onnxruntime.cpu import stock_session
-from edge3d.checking.inputs import make_feeds
+from edge3d.backends.onnxruntime.cpu import RUN_FAILURES, stock_session
+from edge3d.checking.inputs import made_up
 from edge3d.graph.functions import functions_for
 from edge3d.graph.nodes import serialize
 from edge3d.graph.ports import input_ports
 
 Values = Mapping[ir.Value, np.ndarray]
 
-# Unlike every usual size, and unlike the three of x, y and z.
-_BATCH = 2
 
-
-def run_piece(model: ir.Model, wanted: Sequence[ir.Value], given: Values) -> list[np.ndarray]:
-    """Computes `wanted` from `given` and constants."""
+def _run_piece(
+    model: ir.Model, wanted: Sequence[ir.Value], given: Values, last: str
+) -> list[np.ndarray]:
+    """Computes `wanted` from `given` and constants, each through the operator `last`."""
     inputs = {
         value: ir.val(f"given{i}", ir.DataType.from_numpy(x.dtype), x.shape)
         for i, (value, x) in enumerate(given.items())
@@ -58,9 +56,7 @@ def run_piece(model: ir.Model, wanted: Sequence[ir.Value], given: Values) -> lis
         for original, output in zip(node.outputs, outputs, strict=True):
             copies.setdefault(original, output)
     for index, value in enumerate(wanted):
-        graph.append(
-            result := ir.node("Identity", [copies[value]], outputs=[ir.val(f"wanted{index}")])
-        )
+        graph.append(result := ir.node(last, [copies[value]], outputs=[ir.val(f"wanted{index}")]))
         graph.outputs.append(result.outputs[0])
     piece = ir.Model(graph, ir_version=max(model.ir_version, 8))
     piece.functions.update(functions_for(piece))
@@ -70,18 +66,36 @@ def run_piece(model: ir.Model, wanted: Sequence[ir.Value], given: Values) -> lis
 
 
 class Probe:
-    """One run of the whole model, which gives every piece real shapes to be tried at."""
+    """One run of the model, which finds the shapes of `values`. Its free axes have random sizes."""
 
-    def __init__(self, model: ir.Model) -> None:
-        self._model = model
-        self.rng = np.random.default_rng(0)
-        feeds = make_feeds(input_ports(model.graph), self.rng, _BATCH)
-        self._inputs = {value: feeds[value.name or ""] for value in model.graph.inputs}
-
-    def seen(self, values: Sequence[ir.Value]) -> list[np.ndarray]:
-        """What `values` hold in that run."""
-        return run_piece(self._model, values, self._inputs)
+    def __init__(self, model: ir.Model, values: Sequence[ir.Value], number: int) -> None:
+        self._model, self.rng = model, np.random.default_rng(number)
+        free: dict[str, int] = {}
+        self._inputs = {}
+        for value, port in zip(model.graph.inputs, input_ports(model.graph), strict=True):
+            shape = []
+            for axis, (stated, usual) in enumerate(
+                zip(port.shape, port.usual_shape(), strict=True)
+            ):
+                size = int(usual * self.rng.uniform(0.5, 0.8)) if axis else 2 + number
+                shape.append(stated if isinstance(stated, int) else free.setdefault(stated, size))
+            self._inputs[value] = made_up(port, shape, self.rng)
+        found = _run_piece(model, values, self._inputs, "Shape")
+        self.shapes = {value: shape.tolist() for value, shape in zip(values, found, strict=True)}
 
     def run(self, wanted: ir.Value, given: Values) -> np.ndarray:
         """`wanted`, with `given` in place of what that run had."""
-        return run_piece(self._model, [wanted], {**self._inputs, **given})[0]
+        return _run_piece(self._model, [wanted], {**self._inputs, **given}, "Identity")[0]
+
+
+def probes_of(model: ir.Model, values: Iterable[ir.Value]) -> list[Probe]:
+    """One for a model of fixed sizes, and two otherwise. None if it does not run at those sizes."""
+    is_dynamic = any(port.is_dynamic for port in input_ports(model.graph))
+    wanted = list(dict.fromkeys(values))
+    try:
+        return [Probe(model, wanted, number) for number in range(1 + is_dynamic)]
+    except RUN_FAILURES:
+        return []
+
+
+CANNOT_PROBE = "the model does not run at every size that its inputs allow"

@@ -8,13 +8,13 @@ import onnx_ir as ir
 from edge3d.errors import Error
 from edge3d.graph.absent_rows import ignores_absent_rows
 from edge3d.graph.binary_layers import BinaryLayer
-from edge3d.graph.float_layers import FloatLayer
 from edge3d.graph.nodes import (
     attribute,
     attributes,
     dims,
     is_op,
     moved_axis,
+    operand,
     rank,
     schema_of,
     users,
@@ -22,6 +22,15 @@ from edge3d.graph.nodes import (
 from edge3d.manifest import CHANNELS_FIRST, GRID, POINTS_FIRST, XYZ, Port
 
 _CLOUD_WIDTHS = range(3, 13)  # Coordinates, and up to a colour, a normal and three more fields.
+_WEIGHTS_INPUT = {
+    "Conv": 1,
+    "Gemm": 1,
+    "MatMul": 1,
+    "ConvInteger": 1,
+    "MatMulInteger": 1,
+    "QLinearConv": 3,
+    "QLinearMatMul": 3,
+}
 
 
 def input_ports(graph: ir.Graph, layouts: Mapping[str, str] | None = None) -> list[Port]:
@@ -123,8 +132,12 @@ def _channel_axis(node: ir.Node, index: int) -> int | None:
     """None if `node` is neither a layer nor a point operator, and -1 if it mixes points."""
     if (schema := schema_of(node)) and index in schema.clouds:
         return 2
-    if real := FloatLayer.of(node):
-        return real.axis if real.is_pointwise_conv or not real.is_conv else -1
+    if is_op(node, *_WEIGHTS_INPUT) and index == 0:
+        weights = operand(node, _WEIGHTS_INPUT[node.op_type])
+        if "Conv" in node.op_type:
+            return 1 if set(dims(weights)[2:]) == {1} else -1
+        if rank(weights) == 2:  # Otherwise it multiplies by a matrix for each cloud.
+            return rank(operand(node)) - 1
     if binary := BinaryLayer.making(node.outputs[0]):
         return binary.axis if set(binary.weight_shape[2:]) <= {1} else -1
     return None

@@ -1,3 +1,4 @@
+import os
 import resource
 import shutil
 import signal
@@ -139,3 +140,27 @@ def test_a_full_disk_leaves_the_earlier_engine(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["engine.plan"] and (
         tmp_path / "engine.plan"
     ).read_text() == "earlier"
+
+
+def test_labels_that_the_terminal_cannot_show_are_escaped(tmp_path):
+    model = onnx.load(pretrained.path_of(SHIPPED))
+    next(x for x in model.metadata_props if x.key == "edge3d.labels").value = '["caf\\u00e9"]'
+    onnx.save(model, tmp_path / "model.onnx")
+    command = [sys.executable, "-m", "edge3d", "inspect", tmp_path / "model.onnx"]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert rb"caf\xe9" in shown
+
+
+def test_help_and_completion_load_nothing_heavy():
+    program = (
+        "import sys; sys.modules.update(numpy=None, onnx=None, torch=None)\n"
+        "from edge3d.cli import main; main()"
+    )
+    command = [sys.executable, "-c", program]
+    assert b"Making an engine" in subprocess.check_output([*command, "--help"])
+    asking = {
+        "_EDGE3D_COMPLETE": "complete_bash",
+        "COMP_WORDS": "edge3d build --ex",
+        "COMP_CWORD": "2",
+    }
+    assert subprocess.check_output(command, env=os.environ | asking).split() == [b"--explain"]

@@ -9,7 +9,7 @@ import pytest
 from edge3d import pretrained
 from edge3d.cli import main, profile
 from edge3d.terminal import format_bytes
-from support import networks
+from support import networks, planted_faults
 
 SHIPPED = "voxnet-binary-modelnet10"
 
@@ -99,3 +99,12 @@ def test_limits_fail_the_command_after_the_figures_are_written(cli, capsys):
 )
 def test_units_of_limits(latency, seconds, memory, size):
     assert (profile.duration(latency), profile.size(memory)) == pytest.approx((seconds, size))
+
+
+def test_a_quantized_model_is_not_its_own_float_baseline(cli):
+    onnx.save(model := planted_faults.smooth_model(), "float.onnx")
+    onnx.save(planted_faults.quantized(model), "int8.onnx")
+    cli("build int8.onnx")
+    alone = cli("profile engine.plan --seconds 0.05 --json")
+    assert alone["baselines"] == [] and "already quantised" in alone["no_baseline"]
+    assert cli("profile engine.plan --seconds 0.05 --model float.onnx --json")["baselines"]

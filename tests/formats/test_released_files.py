@@ -25,6 +25,9 @@ def check(saved, labels, scores_of):
 def check_engine(saved, path):
     engine = edge3d.Engine(path)
     check(saved, engine.labels, lambda points: engine.run({"points": points})["scores"])
+    (points,) = engine.manifest.inputs
+    assert engine.task == ("segment" if "seg" in saved.stem else "classify")
+    assert (points.layout, points.absent_rows_safe) == ("BNC", True)
 
 
 @torch.no_grad()

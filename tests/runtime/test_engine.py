@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -130,3 +131,22 @@ def test_an_engine_that_differs_from_its_model_is_not_saved(tmp_path, monkeypatc
     with pytest.raises(Error, match="differs from the model"):
         edge3d.build("voxnet-binary-modelnet10", path, int1=True)
     assert path.read_text() == "earlier"
+
+
+def test_telemetry_is_off_before_onnx_runtime_starts_and_nothing_is_stored(plan, tmp_path):
+    program = f"""
+import os, sys
+
+class Watch:
+    def find_spec(self, name, *_):
+        assert name != "onnxruntime" or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+
+sys.meta_path.insert(0, Watch())
+import edge3d
+edge3d.Engine({str(plan)!r})([[[0., 0, 0], [1, 1, 1]]])
+"""
+    environment = {k: x for k, x in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
+    subprocess.run(
+        [sys.executable, "-c", program], env=environment | {"HOME": tmp_path}, check=True
+    )
+    assert not list(tmp_path.iterdir())

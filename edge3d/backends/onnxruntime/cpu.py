@@ -11,11 +11,15 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime, Runner
 from edge3d.backends.onnx_plan import OnnxPlanBackend
 from edge3d.manifest import Manifest
 from edge3d.ops import native
+
+# What a valid graph raises on inputs that do not suit it.
+RUN_FAILURES = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 
 _CPU = ["CPUExecutionProvider"]
 _FATAL_ONLY = 4  # Failures arrive as exceptions, and the log would print each a second time.

@@ -1,17 +1,22 @@
 """Rewrites each gather of neighbours' features, however it is spelt, as one batched GatherND.
 
-A candidate is made from one float tensor by moves alone, and from one search's indices by integer
-arithmetic alone. It is then tried on random features and indices.
+A candidate only moves the entries of one float tensor, and only adds offsets to one search's
+indices. Such a piece does the same to any values, so one run on distinct values and random indices
+shows what it does at one size. Its shapes and offsets must be polynomials in the sizes, so that
+runs at random sizes show it for all.
 """
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
+from edge3d.backends.onnxruntime.cpu import RUN_FAILURES
 from edge3d.compiler.editor import Editor, replace
 from edge3d.compiler.layers import gather_rows
-from edge3d.compiler.probes import Probe
+from edge3d.compiler.probes import CANNOT_PROBE, Probe, probes_of
 from edge3d.graph.edges import gathered_rows
 from edge3d.graph.nodes import (
     dims,
@@ -25,81 +30,110 @@ from edge3d.graph.nodes import (
     users,
     varying_values,
 )
+from edge3d.graph.sizes import is_integer_cast, is_polynomial_in_sizes, is_regular
 
 _VIEWS = ("Reshape", "Flatten", "Transpose", "Unsqueeze", "Squeeze", "Expand")
 _ON_INDICES = (*_VIEWS, "Add", "Concat", "Cast", "Tile")
 
 
+@dataclass(frozen=True)
+class _Candidate:
+    gather: ir.Node
+    features: ir.Value  # [B, N, C] or [B, C, N]
+    indices: ir.Value  # [B, Q, k]
+    results: list[ir.Value]  # The gather's output, and views of it.
+    is_regular: bool
+
+
+@dataclass(frozen=True)
+class _Match:
+    is_channel_first: bool
+    result: ir.Value
+    order: list[int]  # From [B, Q, k, C] to the result's axes.
+
+
 def find_gathers(edit: Editor) -> None:
     varying = varying_values(edit.graph)
-    candidates = []
-    for node in nodes(edit.model, "Gather", "GatherND", "GatherElements"):
-        indices = _search_result(operand(node, 1), varying)
-        if (
-            indices is not None
-            and not gathered_rows(node.outputs[0])
-            and node.outputs[0].dtype == ir.DataType.FLOAT
-        ):
-            candidates.append((node, indices))
-    probe = Probe(edit.model) if candidates else None
-    found = [(indices, _test(probe, node, indices)) for node, indices in candidates if probe]
+    gathers = nodes(edit.model, "Gather", "GatherND", "GatherElements")
+    candidates = [found for node in gathers if (found := _candidate(node, varying))]
+    shaped = [x for found in candidates for x in (found.features, found.indices)]
+    probes = probes_of(edit.model, shaped) if shaped else []
     replaced: dict[ir.Value, ir.Value] = {}
-    for indices, match in found:
-        if match:
-            features, is_channel_first, result, order = match
-            rows = replaced.get(features, features)
-            rows = edit.transpose(rows, [0, 2, 1]) if is_channel_first else rows
-            replace(
-                result,
-                replaced.setdefault(
-                    result, edit.transpose(gather_rows(edit, rows, indices), order)
-                ),
-            )
+    for found, match in [(found, _match(found, probes)) for found in candidates]:
+        if isinstance(match, str):
+            edit.declined(found.gather, match)
+            continue
+        rows = replaced.get(found.features, found.features)
+        rows = edit.transpose(rows, [0, 2, 1]) if match.is_channel_first else rows
+        replaced[match.result] = edit.transpose(gather_rows(edit, rows, found.indices), match.order)
+        replace(match.result, replaced[match.result])
+        edit.changed(found.gather, "gathers each query's neighbours")
 
 
-def _search_result(value: ir.Value, varying: set[ir.Value]) -> ir.Value | None:
-    """The indices [B, Q, k] that `value` is worked out from."""
-    while node := producer(value, *_ON_INDICES):
+def _candidate(gather: ir.Node, varying: set[ir.Value]) -> _Candidate | None:
+    features, indices, result = operand(gather), operand(gather, 1), gather.outputs[0]
+    if gathered_rows(result) or result.dtype != ir.DataType.FLOAT:
+        return None
+    regular = True
+    while node := producer(indices, *_ON_INDICES):
         inputs = varying.intersection(node.inputs)
-        if len(inputs) != 1:
+        if len(inputs) != 1 or (is_op(node, "Cast") and not is_integer_cast(node)):
             return None
-        (value,) = inputs
-    source = value
-    while cut := producer(source, "Slice"):
-        source = operand(cut)
-    schema = schema_of(source.producer())
-    return value if schema and schema.gives_neighbours and rank(value) == 3 else None
-
-
-def _test(
-    probe: Probe, gather: ir.Node, indices: ir.Value
-) -> tuple[ir.Value, bool, ir.Value, list[int]] | None:
-    """The features, whether they are channel-first, the result and the order of its axes."""
-    features, result = operand(gather), gather.outputs[0]
+        (indices,) = inputs
+        offsets = [x for x in node.inputs if x is not indices]
+        is_offset = is_op(node, "Add", "Concat")
+        regular &= all(map(is_polynomial_in_sizes, offsets)) if is_offset else is_regular(node)
     while rank(features) != 3 and (view := producer(features, *_VIEWS)):
+        regular &= is_regular(view)
         features = operand(view)
     results = [result]
-    while has_one_user(result) and is_op(users(result)[0], "Reshape", "Flatten", "Transpose"):
-        results.append(result := users(result)[0].outputs[0])
-    if rank(features) != 3:
+    while has_one_user(result) and is_op(
+        view := users(result)[0], "Reshape", "Flatten", "Transpose"
+    ):
+        if view is None or view.inputs[0] is not result or not is_regular(view):
+            break
+        results.append(result := view.outputs[0])
+    if rank(features) != 3 or rank(indices) != 3 or not _are_neighbours(indices):
         return None
+    return _Candidate(gather, features, indices, results, regular)
 
-    seen_features, seen_indices = probe.seen([features, indices])
-    values = probe.rng.standard_normal(seen_features.shape, np.float32)
-    chosen = probe.rng.integers(seen_indices.max() + 1, size=seen_indices.shape)
-    for result in [x for x in reversed(results) if rank(x) == 4]:
-        actual = probe.run(result, {features: values, indices: chosen})
+
+def _are_neighbours(indices: ir.Value) -> bool:
+    while cut := producer(indices, "Slice"):
+        indices = operand(cut)
+    schema = schema_of(indices.producer())
+    return schema is not None and schema.gives_neighbours and indices.index() == 0
+
+
+def _match(found: _Candidate, probes: Sequence[Probe]) -> _Match | str:
+    """How the candidate gathers neighbours, or why it cannot be shown to."""
+    if not found.is_regular:
+        return "its shapes or offsets may follow another rule at other sizes"
+    if not probes:
+        return CANNOT_PROBE
+    for result in [x for x in reversed(found.results) if rank(x) == 4]:
         for is_channel_first in (False, True):
-            rows = values.swapaxes(1, 2) if is_channel_first else values
-            has_width = isinstance(dims(features)[2 - is_channel_first], int)
-            if has_width and (order := _order_of(actual, rows, chosen)):
-                return features, is_channel_first, result, order
-    return None
+            if isinstance(dims(found.features)[2 - is_channel_first], int):
+                first, *others = (
+                    _order(probe, found, result, is_channel_first) for probe in probes
+                )
+                if first and all(order == first for order in others):
+                    return _Match(is_channel_first, result, first)
+    return "it does not take each query's neighbours from its own cloud"
 
 
-def _order_of(actual: np.ndarray, rows: np.ndarray, indices: np.ndarray) -> list[int] | None:
-    """How the axes of `rows` at `indices` must be turned to give `actual`, if they can be."""
-    if len(rows) != len(indices) or indices.max() >= rows.shape[1]:
+def _order(
+    probe: Probe, found: _Candidate, result: ir.Value, is_channel_first: bool
+) -> list[int] | None:
+    """How the axes of the gathered rows must be turned to give `result`, if they can be."""
+    features = probe.rng.standard_normal(probe.shapes[found.features], np.float32)
+    rows = features.swapaxes(1, 2) if is_channel_first else features
+    indices = probe.rng.integers(rows.shape[1], size=probe.shapes[found.indices])
+    if len(rows) != len(indices):
+        return None
+    try:
+        actual = probe.run(result, {found.features: features, found.indices: indices})
+    except RUN_FAILURES:  # The rows lie along the other axis.
         return None
     expected = rows[np.arange(len(rows))[:, None, None], indices]
     orders = ([0, *order] for order in itertools.permutations((1, 2, 3)))
