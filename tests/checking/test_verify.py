@@ -112,3 +112,11 @@ def test_a_fault_that_only_the_users_cloud_shows_is_caught_and_named(tmp_path):
     wrong.run = lambda feeds: {"y": engine(feeds["x"]) * (1 + (feeds["x"].shape[1] == 777))}
     assert verify(wrong, reference).passed
     assert f"on {scan}, output 0 is off" in verify(wrong, reference, inputs=tmp_path).fault
+
+
+def test_a_random_model_is_not_excused():
+    graph = "g (float[B, 9] x) => (float[B, 9] y) { r = RandomUniformLike (x) y = Add (x, r) }"
+    reference = Reference(graphs.from_text(graph))
+    judge = Judge(reference, reference, FLOAT32)
+    judge.try_cases(reference, [Case("it", lambda rng: {"x": rng.random((1, 9), np.float32)})])
+    assert "another result each time" in judge.fault

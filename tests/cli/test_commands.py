@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import typer
 
 import edge3d
 from edge3d import pretrained
 from edge3d.checking.inputs import chair
+from edge3d.cli import app
 from support.datasets import write_class_folders
 
 SHIPPED = "voxnet-binary-modelnet10"
@@ -164,3 +166,25 @@ def test_help_and_completion_load_nothing_heavy():
         "COMP_CWORD": "2",
     }
     assert subprocess.check_output(command, env=os.environ | asking).split() == [b"--explain"]
+
+
+RELEASED_OPTIONS = {
+    "doctor": "--json",
+    "train": "--data --fold --json -o --output --epochs --seed --set --teacher "
+    "--start-from --threads",
+    "export": "--json -o --output --weights --shapes",
+    "build": "--threads --json -o --output --int1 --fp16 --backend --min-shapes "
+    "--opt-shapes --max-shapes",
+    "profile": "--model --shapes --threads --json --batch --input --seconds --report "
+    "--max-latency --max-memory",
+    "run": "--threads --json --top -o --output --layout --topic",
+    "eval": "--data --fold --threads --json --confusion",
+    "verify": "--model --shapes --threads --json",
+    "inspect": "--json",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED_OPTIONS)
+def test_every_released_option_is_still_taken(name):
+    command = typer.main.get_command(app).commands[name]
+    assert set(RELEASED_OPTIONS[name].split()) <= {x for p in command.params for x in p.opts}
