@@ -27,3 +27,13 @@ def test_full_sparse_and_empty_boxes(everywhere, count, box_count):
         expected, found = naive(points[item], boxes[item, row], 12, 0.5)
         assert counts[item, row] == found
         np.testing.assert_array_equal(gathered[item, row], expected)
+
+
+def test_a_long_cloud_is_shared_out_in_order():
+    points = np.random.default_rng(0).integers(-8, 9, (1, 40_001, 3)).astype(np.float32)
+    boxes = np.float32([[[0, 0, 0, 3, 2, 5, 0], [8, 8, 8, 0, 0, 0, 0]]])
+    gathered, counts = ops.points_in_boxes(points, boxes, 20, margin=0.5)
+    for row, box in enumerate(boxes[0]):
+        expected, found = naive(points[0], box, 20, 0.5)
+        assert counts[0, row] == found > 0
+        np.testing.assert_array_equal(gathered[0, row], expected)

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "cpu/cloud.h"
@@ -9,7 +10,8 @@
 namespace edge3d {
 namespace {
 
-constexpr int kGroup = 64;  // Boxes that share one pass over the points.
+constexpr int kGroup = 64;          // Boxes that share one pass over the points.
+constexpr int kSpanPoints = 16384;  // That one thread takes at a time.
 
 // Which of a group's boxes reach into each strip along one axis. A point is tested only against
 // the boxes that are in both its x strip and its y strip, which for most points is none.
@@ -53,56 +55,110 @@ class Strips {
   float scale_;
 };
 
-void gather_group(const PointsInBoxesProblem& problem, int item, int first_box) {
-  const int count = lesser(kGroup, problem.box_count - first_box);
-  const int64_t first_row = int64_t(item) * problem.box_count + first_box;
-  const Point* points = problem.points + int64_t(item) * problem.count;
+// The points of one vector that lie in one box.
+struct Hit {
+  int first_point, box;
+  Word lanes;
+};
 
-  thread_local std::vector<int32_t> kept_members[kGroup];
-  std::vector<int32_t>* members = kept_members;
-  UprightBox<float> boxes[kGroup];
-  for (int i = 0; i < count; ++i) {
-    boxes[i] = problem.boxes.at(first_row + i, problem.margin);
-    members[i].clear();
+// What one span of the cloud has in the boxes.
+struct alignas(64) Span {
+  std::vector<Hit> hits;
+  int found[kGroup];   // Points in each box.
+  int before[kGroup];  // The same, in all earlier spans.
+};
+
+class Group {
+ public:
+  Group(const PointsInBoxesProblem& problem, int64_t item, int first_box)
+      : problem_(problem),
+        points_(problem.points + item * problem.count),
+        first_row_(item * problem.box_count + first_box),
+        count_(lesser(kGroup, problem.box_count - first_box)) {
+    for (int i = 0; i < count_; ++i) boxes_[i] = problem.boxes.at(first_row_ + i, problem.margin);
   }
 
-  const Strips along_x(boxes, count, true), along_y(boxes, count, false);
-  for_each_vector(points, problem.count, [&](int first, const Xyz<Floats>& p) {
-    int32_t xs[kLanes], ys[kLanes];
-    store(xs, along_x.strips_of(p.x));
-    store(ys, along_y.strips_of(p.y));
-    uint64_t near = 0;
-    EDGE3D_UNROLL
-    for (int lane = 0; lane < kLanes; ++lane) {
-      near |= along_x.boxes_in(xs[lane]) & along_y.boxes_in(ys[lane]);
+  void gather(const Threads& threads) const {
+    thread_local std::vector<Span> kept;
+    kept.resize(greater<size_t>(kept.size(), ceil_div(problem_.count, kSpanPoints)));
+    const std::span spans(kept.data(), ceil_div(problem_.count, kSpanPoints));
+    const Strips along_x(boxes_, count_, true), along_y(boxes_, count_, false);
+    threads.for_each(spans.size(), Threads::kTaskNanoseconds, [&](int64_t span) {
+      find_hits(along_x, along_y, int(span) * kSpanPoints, spans[span]);
+    });
+    for (int box = 0; box < count_; ++box) {
+      int found = 0;
+      for (Span& span : spans) span.before[box] = std::exchange(found, found + span.found[box]);
+      problem_.counts[first_row_ + box] = found;
+      if (!found) std::fill_n(slots_of(box), problem_.k, Point{});
     }
-    for (; near; near &= near - 1) {
-      const int i = std::countr_zero(near);
-      Word lanes = to_bits(contains(boxes[i], p)) & low_bits(problem.count - first);
-      for (; lanes; lanes &= lanes - 1) members[i].push_back(first + std::countr_zero(lanes));
-    }
-  });
+    threads.for_each(spans.size(), Threads::kTaskNanoseconds,
+                     [&](int64_t span) { fill_slots(spans[span]); });
+  }
 
-  for (int i = 0; i < count; ++i) {
-    const int found = int(members[i].size());
-    problem.counts[first_row + i] = found;
-    Point* gathered = problem.gathered + (first_row + i) * problem.k;
-    for (int slot = 0; slot < problem.k; ++slot) {
-      gathered[slot] =
-          found ? in_frame_of(boxes[i], points[members[i][problem.rank_for(slot, found)]])
-                : Point{};
+ private:
+  Point* slots_of(int box) const { return problem_.gathered + (first_row_ + box) * problem_.k; }
+
+  void find_hits(const Strips& along_x, const Strips& along_y, int start, Span& span) const {
+    const int count = lesser(kSpanPoints, problem_.count - start);
+    span.hits.clear();
+    std::ranges::fill(span.found, 0);
+    for_each_vector(points_ + start, count, [&](int first, const Xyz<Floats>& p) {
+      int32_t xs[kLanes], ys[kLanes];
+      store(xs, along_x.strips_of(p.x));
+      store(ys, along_y.strips_of(p.y));
+      uint64_t near = 0;
+      EDGE3D_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane) {
+        near |= along_x.boxes_in(xs[lane]) & along_y.boxes_in(ys[lane]);
+      }
+      for (; near; near &= near - 1) {
+        const int box = std::countr_zero(near);
+        const Word lanes = to_bits(contains(boxes_[box], p)) & low_bits(count - first);
+        if (lanes) span.hits.push_back({start + first, box, lanes});
+        span.found[box] += std::popcount(lanes);
+      }
+    });
+  }
+
+  // Those whose point is in this span.
+  void fill_slots(const Span& span) const {
+    struct Progress {
+      int found, passed;  // The box's points: in all, and before the current hit.
+      int slot, rank;     // The next slot, and which of the points it takes.
+    } progress[kGroup];
+    for (int box = 0; box < count_; ++box) {
+      const int found = int(problem_.counts[first_row_ + box]), passed = span.before[box];
+      const int slot = int(ceil_div(int64_t(passed) * problem_.k, greater(found, 1)));
+      progress[box] = {found, passed, slot, problem_.rank_for(slot, found)};
+    }
+    for (const auto [first_point, box, lanes] : span.hits) {
+      auto& [found, passed, slot, rank] = progress[box];
+      const int end = passed + std::popcount(lanes);
+      for (Word left = lanes; rank < end; rank = problem_.rank_for(++slot, found)) {
+        for (; passed < rank; ++passed) left &= left - 1;
+        slots_of(box)[slot] =
+            in_frame_of(boxes_[box], points_[first_point + std::countr_zero(left)]);
+      }
+      passed = end;
     }
   }
-}
+
+  const PointsInBoxesProblem& problem_;
+  const Point* points_;
+  int64_t first_row_;
+  int count_;
+  UprightBox<float> boxes_[kGroup];
+};
 
 }  // namespace
 
 template <>
 void points_in_boxes_cpu<kIsa>(const PointsInBoxesProblem& problem, const Threads& threads) {
-  const int groups = ceil_div(problem.box_count, kGroup);
-  threads.for_each(int64_t(problem.batch) * groups, 2.0 * problem.count, [&](int64_t task) {
-    gather_group(problem, int(task / groups), int(task % groups) * kGroup);
-  });
+  for (int item = 0; item < problem.batch; ++item) {
+    for (int box = 0; box < problem.box_count; box += kGroup)
+      Group(problem, item, box).gather(threads);
+  }
 }
 
 }  // namespace edge3d
