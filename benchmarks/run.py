@@ -17,6 +17,8 @@ CORES = {
     "point_operators": 1,
     "point_networks": 1,
     "foreign_models": 1,
+    "detector": 1,
+    "detector_threads": 2,
     "threads": 2,
     "files": 1,
     "commands": 2,
