@@ -4,6 +4,7 @@
 // least the kth distance, and few others are below it. Those few are then ranked by counting.
 #pragma once
 
+#include "cpu/best_first.h"
 #include "cpu/point_tree.h"
 
 namespace edge3d {
@@ -121,16 +122,21 @@ class NearestSelector {
 // One cloud, prepared for many queries. Threads may share it once it is assigned.
 class SearchedCloud {
  public:
-  void assign(const Point* points, int count, bool with_tree) {
+  // Beside a tree, the first `head_count` points are also kept in order.
+  void assign(const Point* points, int count, bool with_tree, int head_count = 0) {
     present_ = columns_.assign(points, count);
     has_tree_ = with_tree && present_ > 0;
-    if (has_tree_) tree_.build(columns_, present_);
+    if (!has_tree_) return;
+    tree_.build(columns_, present_);
+    head_count_ = head_.assign(points, lesser(count, head_count));
   }
 
   int present() const { return present_; }
   // One of these holds the points.
   const PointTree* tree() const { return has_tree_ ? &tree_ : nullptr; }
   PointView in_order() const { return columns_; }
+  PointView head() const { return head_; }
+  int head_count() const { return head_count_; }
 
   void nearest(const Point& query, int k, int64_t* indices, float* distances) const {
     thread_local Searcher thread_searcher;
@@ -145,16 +151,24 @@ class SearchedCloud {
       return selector.select(measured, columns_.ids, capacity, k, indices, distances);
     }
 
+    if (searcher.last_were_tied) {
+      search_crowd(searcher.best_first, query, k, indices, distances);
+      return searcher.remember(distances, k);
+    }
     const int32_t guess = lesser(bits_of(kGuessMargin * searcher.last_kth), +kInfinityBits);
-    int count = measure_within(query, guess, 8 * (k + PointTree::kLeafSize), measured, ids);
+    const int most = 8 * (k + PointTree::kLeafSize);
+    int count = measure_within(query, guess, most, measured, ids);
     if (!selector.select_within(guess, measured, ids, count, k, indices, distances)) {
       const auto [begin, end] = points_near(query, k);
       measure(tree_.points(), begin, end, query, measured);
-      count =
-          measure_within(query, selector.bound(measured, end - begin, k), capacity, measured, ids);
-      selector.select(measured, ids, count, k, indices, distances);
+      const int32_t bound = selector.bound(measured, end - begin, k);
+      if ((count = measure_within(query, bound, 8 * most, measured, ids))) {
+        selector.select(measured, ids, count, k, indices, distances);
+      } else {
+        search_crowd(searcher.best_first, query, k, indices, distances);
+      }
     }
-    searcher.last_kth = distances[k - 1];
+    searcher.remember(distances, k);
   }
 
  private:
@@ -164,9 +178,27 @@ class SearchedCloud {
 
   struct Searcher {
     NearestSelector selector;
+    BestFirstSearch best_first;
     Scratch<int32_t> scratch;
     float last_kth = 0;
+    bool last_were_tied = false;  // All k at one distance, as among duplicates.
+
+    void remember(const float* distances, int k) {
+      last_kth = distances[k - 1];
+      last_were_tied = k > 2 && distances[0] == last_kth;
+    }
   };
+
+  // For a query that has far more than k points within any bound that is quick to find.
+  void search_crowd(BestFirstSearch& best_first, const Point& query, int k, int64_t* indices,
+                    float* distances) const {
+    const auto& keys = best_first.search(tree_, query, k, [](Ints measured) { return measured; });
+    for (int i = 0; i < k; ++i) {
+      const BestFirstSearch::Key key = keys[size_t(i) < keys.size() ? i : 0];
+      indices[i] = BestFirstSearch::index_of(key);
+      distances[i] = float_of(BestFirstSearch::distance_of(key));
+    }
+  }
 
   // Measures the leaves within a bound, and returns how many distances that gave: none, if it
   // would be more than `most`.
@@ -202,9 +234,9 @@ class SearchedCloud {
     return {leaves[first].begin, leaves[last].end()};
   }
 
-  PointColumns columns_;
+  PointColumns columns_, head_;
   PointTree tree_;
-  int present_;
+  int present_, head_count_;
   bool has_tree_;
 };
 

@@ -9,8 +9,23 @@
 #include "core/cells.h"
 #include "cpu/point_columns.h"
 
+// These are the inner loops of every search, and GCC would not inline all that they call.
+#define EDGE3D_FLAT EDGE3D_INLINE __attribute__((flatten))
+
 namespace edge3d {
 namespace {
+
+// The bits of squared distances from a vector of points to a region: a Point, or a Box's nearest.
+EDGE3D_FLAT Ints distances_to(const Xyz<Floats>& points, const Point& p) {
+  return (Ints)squared_distance(points, p);
+}
+
+EDGE3D_FLAT Ints distances_to(const Xyz<Floats>& points, const Box& box) {
+  const auto corner = [](const Point& p) {
+    return Xyz<Floats>{splat(p.x), splat(p.y), splat(p.z)};
+  };
+  return (Ints)squared_distance_to_box(corner(box.low), corner(box.high), points);
+}
 
 class PointTree {
  public:
@@ -23,12 +38,12 @@ class PointTree {
     float low[3][kFanOut], high[3][kFanOut];
 
     // Of the children from `first`. NaN where there is no child.
-    EDGE3D_INLINE Ints distances(int first, const Point& p) const {
+    EDGE3D_FLAT Ints distances(int first, const Point& p) const {
       return (Ints)squared_distance_to_box(corners(low, first), corners(high, first), p);
     }
 
     // The same from a box, whose nearest point to a child is its nearest to the child's corner.
-    EDGE3D_INLINE Ints distances(int first, const Box& box) const {
+    EDGE3D_FLAT Ints distances(int first, const Box& box) const {
       const Xyz<Floats> from = corners(low, first);
       const Xyz<Floats> nearest{clamped(from.x, splat(box.low.x), splat(box.high.x)),
                                 clamped(from.y, splat(box.low.y), splat(box.high.y)),
@@ -36,7 +51,7 @@ class PointTree {
       return (Ints)squared_distance_to_box(from, corners(high, first), nearest);
     }
 
-    EDGE3D_INLINE Ints distances_to_child(int child, const Xyz<Floats>& points) const {
+    EDGE3D_FLAT Ints distances_to_child(int child, const Xyz<Floats>& points) const {
       const auto corner = [&](const float (&c)[3][kFanOut]) {
         return Xyz<Floats>{splat(c[0][child]), splat(c[1][child]), splat(c[2][child])};
       };
@@ -78,11 +93,18 @@ class PointTree {
     return families_[family_number(level, index)];
   }
 
+  // The least id under each child of a family.
+  const int32_t* least_ids(int level, int index) const {
+    return least_ids_.data() + family_number(level, index) * kFanOut;
+  }
+
   // Calls visit(leaf) for each leaf whose box is within a squared distance, given as its bits,
-  // until that returns false. Returns whether it never did.
-  template <class Visit>
-  bool for_each_leaf_within(const Point& p, int32_t bound, const Visit& visit) const {
-    return visit_family(top_level_, 0, p, bound, visit);
+  // until that returns false. Returns whether it never did. A `last_id` passes over the leaves
+  // whose ids are all above it.
+  template <class Region, class Visit, class... LastId>
+  bool for_each_leaf_within(const Region& p, int32_t bound, const Visit& visit,
+                            LastId... last_id) const {
+    return visit_family(top_level_, 0, p, bound, visit, last_id...);
   }
 
   // A leaf close to `p`, though not always the closest.
@@ -98,14 +120,15 @@ class PointTree {
     int begin, end;
   };
 
-  // Deeper than this, points are spread over so many scales that sorting them is not worth it.
-  static constexpr int kMaxDepth = 12;
+  // A large range's cells are 16 times smaller at each depth, so this spans float32's distances.
+  static constexpr int kMaxDepth = 52;
 
   // Sorts a range into cells, from one buffer to the other. Crowded cells are split again in their
   // own box, so a far outlier costs one more pass and no more.
   void split(PointColumns& from, PointColumns& to, int begin, int end, int depth) {
-    const Box box = end - begin > kLeafSize && depth < kMaxDepth ? box_of(from, begin, end) : Box{};
-    if (!(box.low.x < box.high.x || box.low.y < box.high.y || box.low.z < box.high.z)) {
+    const bool may_split = end - begin > kLeafSize && depth < kMaxDepth;
+    const Box box = may_split ? box_of(from, begin, end) : Box{{}, {}};
+    if (squared_distance(box.low, box.high) == 0) {
       for (int i = begin; i < end; i += kLeafSize)
         runs_.push_back({&from, i, lesser(i + kLeafSize, end)});
       return;
@@ -177,16 +200,30 @@ class PointTree {
     }
   }
 
+  int32_t least_id_of(const Leaf& leaf) const {
+    Ints least = load(points_.ids + leaf.begin);
+    for (int i = leaf.begin + kLanes; i < leaf.end(); i += kLanes)
+      least = lesser(least, load(points_.ids + i));
+    return least_lane(least);
+  }
+
   void build_levels() {
     boxes_.clear();
     for (const Leaf& leaf : leaves_) boxes_.push_back(box_of(points_, leaf.begin, leaf.end()));
     families_.clear();
+    least_ids_.clear();
+    for (const Leaf& leaf : leaves_) least_ids_.push_back(least_id_of(leaf));
     for (top_level_ = 0;; ++top_level_) {
       first_family_[top_level_] = int(families_.size());
       const int nodes = int(boxes_.size()), parents = ceil_div(nodes, kFanOut);
       for (int parent = 0; parent < parents; ++parent)
         boxes_[parent] = add_family(parent * kFanOut, nodes);
+      least_ids_.resize(families_.size() * kFanOut, PointView::kFiller);
       if (parents == 1) return;
+      for (int parent = 0; parent < parents; ++parent) {
+        const int32_t* children = least_ids(top_level_, parent);
+        least_ids_.push_back(int32_t{*std::min_element(children, children + kFanOut)});
+      }
       boxes_.resize(parents);
     }
   }
@@ -206,14 +243,18 @@ class PointTree {
     return whole;
   }
 
-  template <class Visit>
-  bool visit_family(int level, int index, const Point& p, int32_t bound, const Visit& visit) const {
+  template <class Region, class Visit, class... LastId>
+  bool visit_family(int level, int index, const Region& p, int32_t bound, const Visit& visit,
+                    LastId... last_id) const {
     const Family& children = family(level, index);
-    Word near = ~to_word(
-        [&](int c) __attribute__((always_inline)) { return children.distances(c, p) > bound; });
+    Word near = ~to_word([&](int c) __attribute__((always_inline)) {
+      return ((children.distances(c, p) > bound) | ... |
+              (load(least_ids(level, index) + c) > last_id));
+    });
     for (; near; near &= near - 1) {
       const int child = index * kFanOut + std::countr_zero(near);
-      if (!(level ? visit_family(level - 1, child, p, bound, visit) : visit(leaves_[child])))
+      if (!(level ? visit_family(level - 1, child, p, bound, visit, last_id...)
+                  : visit(leaves_[child])))
         return false;
     }
     return true;
@@ -249,6 +290,7 @@ class PointTree {
   std::vector<Leaf> leaves_;
   std::vector<Box> boxes_;
   std::vector<Family> families_;
+  std::vector<int32_t> least_ids_;
   int first_family_[kMaxLevels];
   int top_level_;
 };

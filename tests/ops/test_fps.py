@@ -5,7 +5,7 @@ import torch
 from edge3d import Error, ops
 from edge3d.io.clouds import pad_clouds
 from support import devices, naive
-from support.clouds import HARD_CLOUDS, random_clouds
+from support.clouds import CROWDED_CLOUDS, HARD_CLOUDS, random_clouds
 
 
 @pytest.mark.parametrize("name", HARD_CLOUDS)
@@ -67,3 +67,9 @@ def test_tensors_give_tensors_and_compile():
 def test_samples_must_be_a_count(samples):
     with pytest.raises(Error, match="positive whole number"):
         ops.fps(random_clouds(1, 5), samples)
+
+
+@pytest.mark.parametrize("name", CROWDED_CLOUDS)
+def test_crowded_clouds(on_every_tree, name):
+    cloud = CROWDED_CLOUDS[name][::4]
+    np.testing.assert_array_equal(ops.fps(cloud[None], 300)[0], naive.fps(cloud, 300))

@@ -5,7 +5,7 @@ import torch
 from edge3d import Error, ops
 from edge3d.io.clouds import pad_clouds
 from support import devices, naive
-from support.clouds import HARD_CLOUDS, random_clouds, some_queries
+from support.clouds import CROWDED_CLOUDS, HARD_CLOUDS, random_clouds, some_queries
 
 
 def assert_matches(clouds, queries, k):
@@ -28,6 +28,16 @@ def test_few_neighbours_of_many_queries(on_every_kernel, name):
     cloud = HARD_CLOUDS[name]
     for k in (1, 2, 3, 4):
         assert_matches(cloud[None], some_queries(cloud, len(cloud) // 3 + 1)[None], k)
+
+
+@pytest.mark.parametrize("name", CROWDED_CLOUDS)
+def test_crowded_clouds(on_every_tree, name):
+    cloud = CROWDED_CLOUDS[name]
+    queries = np.concatenate([cloud[::4], some_queries(cloud)])
+    expected = naive.knn(cloud, queries[::7], 16)
+    for k in (1, 3, 16):
+        for found, wanted in zip(ops.knn(cloud[None], queries[None], k), expected, strict=True):
+            np.testing.assert_array_equal(found[0, ::7], wanted[:, :k])
 
 
 def test_clouds_in_a_batch_equal_each_alone(everywhere):

@@ -36,6 +36,24 @@ def _hard_clouds():
 HARD_CLOUDS = {name: np.array(cloud, np.float32) for name, cloud in _hard_clouds().items()}
 
 
+def _crowded_clouds(count=2400):
+    rng = np.random.default_rng(0)
+    normal = rng.normal(size=(count, 3))
+    return {
+        "zeros": normal * (rng.random((count, 1)) > 0.65),
+        "cluster with strays": normal * np.where(np.arange(count) % 97, 1e-4, 1e4)[:, None],
+        "cluster at the end": normal * np.where(np.arange(count) < count / 2, 1, 0.01)[:, None],
+        "line in order": np.linspace([0, 0, 0], [0.1, 0.2, 0.3], count),
+        "few places": rng.integers(2, size=(count, 3)) / 5,
+        "underflow": normal * 1e-25,
+        "overflow": normal * 1e30,
+    }
+
+
+# Far more points tie, or lie within reach, than a search wants.
+CROWDED_CLOUDS = {name: cloud.astype(np.float32) for name, cloud in _crowded_clouds().items()}
+
+
 def random_clouds(*shape, seed=0):
     return np.random.default_rng(seed).normal(size=(*shape, 3)).astype(np.float32)
 

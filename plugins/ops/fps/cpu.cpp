@@ -58,8 +58,8 @@ void sample_by_brute_force(PointColumns& cloud, int count, int samples, int32_t*
   }
 }
 
-// Every node knows its widest gap. A sample cannot shrink any gap in a node whose box is farther
-// away than that, so most of the tree is passed over.
+// Every node knows its widest gap. A sample cannot shrink any gap in a node whose box is that
+// far away, so most of the tree is passed over.
 class TreeSampler {
  public:
   explicit TreeSampler(const PointTree& tree) : tree_(tree), points_(tree.points()) {
@@ -76,6 +76,7 @@ class TreeSampler {
 
   void sample(int samples, int32_t* order) {
     for (int32_t i = 0, gap = kInfinityBits; i < samples; ++i) {
+      if (gap == 0) return take_duplicates(samples - i, order + i);
       const int place = find_in_family(tree_.top_level(), 0, gap);
       order[i] = points_.ids[place];
       gaps_[place] = kSpentGap;
@@ -92,6 +93,22 @@ class TreeSampler {
     int32_t places[kFanOut];
     Word known_places;
   };
+
+  // Every point left lies on one already taken, so they come in order of index.
+  void take_duplicates(int samples, int32_t* order) const {
+    thread_local std::vector<Word> is_left;
+    is_left.clear();
+    for (int place = 0; place < tree_.leaves().back().end(); ++place) {
+      if (gaps_[place] == kSpentGap) continue;
+      const size_t id = points_.ids[place];
+      if (id / kWordBits >= is_left.size()) is_left.resize(id / kWordBits + 1);
+      is_left[id / kWordBits] |= Word{1} << id % kWordBits;
+    }
+    for (int word = 0; samples > 0; ++word) {
+      for (Word bits = is_left[word]; bits && samples > 0; bits &= bits - 1, --samples)
+        *order++ = word * kWordBits + std::countr_zero(bits);
+    }
+  }
 
   void start_family(int level, int index) {
     Widest& widest = widest_[tree_.family_number(level, index)];
@@ -138,12 +155,13 @@ class TreeSampler {
     const PointTree::Family& family = tree_.family(level, index);
     Ints greatest = splat(kSpentGap);
     const Word passed_over = to_word([&](int c) __attribute__((always_inline)) {
-      const Ints gaps = load(widest.gaps + c), is_far = family.distances(c, taken) > gaps;
+      const Ints gaps = load(widest.gaps + c), is_far = family.distances(c, taken) >= gaps;
       greatest = greater(greatest, gaps | ~is_far);
       return is_far;
     });
     widest.known_places &= passed_over;
     int32_t result = greatest_lane(greatest);
+    if (level == 0 && outgrows_cache_) prefetch_leaves(index, ~passed_over);
     for (Word reached = ~passed_over; reached; reached &= reached - 1) {
       const int c = std::countr_zero(reached), child = index * kFanOut + c;
       const int32_t gap = level ? update_family(level - 1, child, taken)
@@ -152,6 +170,17 @@ class TreeSampler {
       result = greater(result, gap);
     }
     return result;
+  }
+
+  // So that the leaves of a family arrive together, and not one after another.
+  void prefetch_leaves(int family, Word children) const {
+    for (; children; children &= children - 1) {
+      const PointTree::Leaf leaf = tree_.leaves()[family * kFanOut + std::countr_zero(children)];
+      for (int i = leaf.begin; i < leaf.end(); i += 16) {
+        __builtin_prefetch(points_.x + i), __builtin_prefetch(points_.y + i);
+        __builtin_prefetch(points_.z + i), __builtin_prefetch(gaps_ + i);
+      }
+    }
   }
 
   EDGE3D_INLINE int32_t update_leaf(const PointTree::Leaf leaf, const Point& taken) {
@@ -165,6 +194,7 @@ class TreeSampler {
 
   const PointTree& tree_;
   const PointView points_;
+  const bool outgrows_cache_ = tree_.leaves().back().end() > 1 << 17;
   int32_t* gaps_;
   Widest* widest_;
 };

@@ -28,6 +28,23 @@ void answer(const KnnProblem& problem, const SearchedCloud& cloud, int64_t row) 
                 problem.distances + row * problem.k);
 }
 
+// Queries in one place are neighbours in a leaf, and one search answers them all.
+void answer(const KnnProblem& problem, const SearchedCloud& cloud, const QueryLeaf& queries) {
+  const int k = problem.k;
+  queries.prefetch_rows(problem, problem.distances);
+  Point last{kNaN, kNaN, kNaN};
+  int64_t last_row = 0;
+  queries.for_each([&](int64_t row, const Point& query) {
+    if ((query.x == last.x) & (query.y == last.y) & (query.z == last.z)) {
+      std::copy_n(problem.indices + last_row * k, k, problem.indices + row * k);
+      std::copy_n(problem.distances + last_row * k, k, problem.distances + row * k);
+    } else {
+      cloud.nearest(query, k, problem.indices + row * k, problem.distances + row * k);
+    }
+    last = query, last_row = row;
+  });
+}
+
 template <int K>
 void search_few(const KnnProblem& problem, const Threads& threads) {
   const bool with_tree = use_large_variant(problem.count > 12 * kLanes);
@@ -42,10 +59,17 @@ void search_few(const KnnProblem& problem, const Threads& threads) {
     if (cloud.tree() && queries.tree()) {
       const auto& leaves = queries.tree()->leaves();
       for_each(leaves.size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
+        const QueryLeaf leaf{queries.tree()->points(), leaves[n], first_row};
+        leaf.prefetch_rows(problem, problem.indices);
+        leaf.prefetch_rows(problem, problem.distances);
         for (int first = leaves[n].begin; first < leaves[n].end(); first += kLanes) {
-          FewNearest<K> nearest(queries.tree()->points(), first);
-          nearest.search(*cloud.tree());
-          nearest.write(problem, first_row);
+          FewNearest<K> nearest(leaf.points, first);
+          if (nearest.search(*cloud.tree())) {
+            nearest.write(problem, first_row);
+          } else {
+            const int count = lesser(kLanes, leaf.leaf.begin + leaf.leaf.count - first);
+            answer(problem, cloud, QueryLeaf{leaf.points, {first, count}, first_row});
+          }
         }
       });
     } else if (cloud.present()) {
@@ -71,8 +95,10 @@ void knn_cpu<kIsa>(const KnnProblem& problem, const Threads& threads) {
   constexpr std::array kSearchFew{search_few<1>, search_few<2>, search_few<3>, search_few<4>};
   if (problem.k <= int(kSearchFew.size()) && problem.query_count >= problem.count / 4)
     return kSearchFew[problem.k - 1](problem, threads);
-  for_each_query(problem, 80 * kLanes, threads,
-                 [&](const SearchedCloud& cloud, int64_t row) { answer(problem, cloud, row); });
+  for_each_query(
+      problem, {.scanned = 80 * kLanes, .unsorted = 1 << 13, .head = 0}, threads,
+      [&](const SearchedCloud& cloud, int64_t row) { answer(problem, cloud, row); },
+      [&](const SearchedCloud& cloud, const QueryLeaf& leaf) { answer(problem, cloud, leaf); });
 }
 
 }  // namespace edge3d

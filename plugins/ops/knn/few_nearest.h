@@ -39,12 +39,14 @@ class FewNearest {
     }
   }
 
-  void search(const PointTree& tree) {
+  // Gives up, and returns false, where the queries have too many nodes within reach.
+  bool search(const PointTree& tree) {
     const int nearby = tree.leaf_near({queries_.x[0], queries_.y[0], queries_.z[0]});
     scan(tree, nearby);
     VectorBox box;
     box.include(queries_);
-    search_family(tree, tree.top_level(), 0, box.reduced(), nearby);
+    int budget = kMostNodes;
+    return search_family(tree, tree.top_level(), 0, box.reduced(), nearby, budget);
   }
 
   // The nearest fills any places left.
@@ -65,6 +67,7 @@ class FewNearest {
 
  private:
   static constexpr int32_t kNone = kInfinityBits + 2;  // Farther than a distance that overflowed.
+  static constexpr int kMostNodes = 128;
 
   EDGE3D_INLINE void scan(const PointTree& tree, int leaf) {
     const auto [begin, count] = tree.leaves()[leaf];
@@ -73,20 +76,26 @@ class FewNearest {
     *this = in_registers;
   }
 
-  void search_family(const PointTree& tree, int level, int index, const Box& box, int done) {
+  bool search_family(const PointTree& tree, int level, int index, const Box& box, int done,
+                     int& budget) {
     const PointTree::Family& family = tree.family(level, index);
     const int32_t bound = greatest_lane(distances_[K - 1]);
     Word near = ~to_word(
         [&](int c) __attribute__((always_inline)) { return family.distances(c, box) > bound; });
     for (; near; near &= near - 1) {
       const int c = std::countr_zero(near), child = index * PointTree::kFanOut + c;
-      if (!to_bits(family.distances_to_child(c, queries_) <= distances_[K - 1])) continue;
+      // At an equal distance, only a lower index would win.
+      const Ints distances = family.distances_to_child(c, queries_);
+      const Ints has_lower_id = tree.least_ids(level, index)[c] < ids_[K - 1];
+      if (!to_bits(distances + has_lower_id < distances_[K - 1])) continue;
+      if (--budget < 0) return false;
       if (level) {
-        search_family(tree, level - 1, child, box, done);
+        if (!search_family(tree, level - 1, child, box, done, budget)) return false;
       } else if (child != done) {
         scan(tree, child);
       }
     }
+    return true;
   }
 
   Xyz<Floats> queries_;

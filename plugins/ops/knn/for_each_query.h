@@ -37,24 +37,52 @@ inline const SearchedCloud& sorted_queries(const Search& problem, int64_t item,
   return queries;
 }
 
-// Calls answer(cloud, row) for every query of the batch, in three dimensions. Up to
-// `brute_force_points`, building a tree costs more than it saves.
-template <class Answer>
-void for_each_query(const Search& problem, int brute_force_points, const Threads& threads,
-                    const Answer& answer) {
+// A leaf of the queries' own tree.
+struct QueryLeaf {
+  PointView points;
+  PointTree::Leaf leaf;
+  int64_t first_row;
+
+  template <class Visit>
+  EDGE3D_INLINE void for_each(const Visit& visit) const {
+    for (int i = leaf.begin; i < leaf.begin + leaf.count; ++i)
+      visit(first_row + points.ids[i], points.point(i));
+  }
+
+  // A leaf's rows lie all over a large output of k values to a row.
+  template <class T>
+  void prefetch_rows(const Search& problem, const T* output) const {
+    const int width = problem.k;
+    if (problem.query_count <= 1 << 17) return;
+    for_each([&](int64_t row, const Point&) {
+      for (int i = 0; i < lesser(width, 64); i += 64 / sizeof(T))
+        __builtin_prefetch(output + row * width + i, 1, 2);
+    });
+  }
+};
+
+// Counts of a cloud's points.
+struct SearchSizes {
+  int scanned;   // Up to this many, building a tree costs more than it saves.
+  int unsorted;  // Up to this many, so does sorting the queries into leaves.
+  int head;      // Kept in order beside the tree.
+};
+
+// Answers every query of the batch, in three dimensions: by answer(cloud, row), or where they are
+// dense enough to have neighbours in common, by answer_leaf(cloud, QueryLeaf).
+template <class Answer, class AnswerLeaf>
+void for_each_query(const Search& problem, SearchSizes sizes, const Threads& threads,
+                    const Answer& answer, const AnswerLeaf& answer_leaf) {
   const bool with_tree =
-      use_large_variant(problem.count > brute_force_points && problem.query_count > 8 * kLanes);
-  // Beyond this a tree outgrows the cache, and queries are best taken neighbourhood by
-  // neighbourhood.
-  const bool in_spatial_order =
-      with_tree &&
-      use_large_variant(problem.count > 1 << 14 && problem.query_count > problem.count / 8);
+      use_large_variant(problem.count > sizes.scanned && problem.query_count > 8 * kLanes);
+  const bool in_spatial_order = with_tree && problem.query_count > problem.count / 8 &&
+                                use_large_variant(problem.count > sizes.unsorted);
   const double nanoseconds = 300 + (with_tree ? 200 : 0.15 * problem.count);
 
   for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
     thread_local SearchedCloud thread_cloud;
     SearchedCloud& cloud = thread_cloud;
-    cloud.assign(problem.cloud(item), problem.count, with_tree);
+    cloud.assign(problem.cloud(item), problem.count, with_tree, sizes.head);
     const int64_t first_row = item * problem.query_count;
     if (!in_spatial_order || !cloud.tree()) {
       return for_each(problem.query_count, nanoseconds,
@@ -64,9 +92,9 @@ void for_each_query(const Search& problem, int brute_force_points, const Threads
     const SearchedCloud& queries = sorted_queries(problem, item, cloud);
     if (const PointTree* tree = queries.tree()) {
       for_each(tree->leaves().size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
-        const PointTree::Leaf leaf = tree->leaves()[n];
-        for (int i = 0; i < leaf.count; ++i)
-          answer(cloud, first_row + tree->points().ids[leaf.begin + i]);
+        const QueryLeaf leaf{tree->points(), tree->leaves()[n], first_row};
+        leaf.prefetch_rows(problem, problem.indices);
+        answer_leaf(cloud, leaf);
       });
     }
     for (int i = 0; queries.present() < problem.query_count && i < problem.query_count; ++i) {
