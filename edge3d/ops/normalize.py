@@ -23,8 +23,15 @@ _BODY = f"""
 Normalize (points) => (normalized) {{
     {BOUNDING_BOX}
     {NAN}
-    {constants(zero=0.0, one=1.0, rows=[1])}
-    centred = Sub (points_clean, centre)
+    {constants(zero=0.0, one=1.0, rows=[1], axes=[2])}
+    {constants(huge=2.0**60, shrink=2.0**-70, tiny=2.0**-40, grow=2.0**90)}
+    longest = ReduceMax (half_sides, axes)
+    is_huge = Greater (longest, huge)
+    is_tiny = Less (longest, tiny)
+    unless_huge = Where (is_tiny, grow, one)
+    scale = Where (is_huge, shrink, unless_huge)
+    offsets = Sub (points_clean, centre)
+    centred = Mul (offsets, scale)
     {squared_lengths("centred", axis=2)}
     counted = Where (points_absent, zero, centred_squared)
     largest = ReduceMax (counted, rows)

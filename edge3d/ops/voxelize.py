@@ -25,7 +25,7 @@ def voxelize(points: Array, size: int = 32, cell: float = 0.0) -> Array:
 _BODY = f"""
 Voxelize <size, cell> (points) => (grid) {{
     {BOUNDING_BOX}
-    {constants(zero=0.0, half=0.5, one=1.0, point_like=1e-30, slack=1 / 1024)}
+    {constants(zero=0.0, half=0.5, one=1.0, point_like=2e-36, slack=1 / 1024)}
     {constants(origin=[0], axis_2=[2], single=[1])}
     side = Constant <value_int: int = @size> ()
     cell_side = Constant <value_float: float = @cell> ()

@@ -11,12 +11,12 @@ __global__ void __launch_bounds__(kThreads) normalize_clouds(const NormalizeProb
   __shared__ int warp_largest[kThreads / kWarp];
   const int64_t first = int64_t(blockIdx.x) * problem.count;
   const Point* points = problem.points + first;
-  const Point centre = block_bounding_box(points, problem.count).centre();
+  const Centring centring(block_bounding_box(points, problem.count));
 
   int largest = 0;
   for (int i = threadIdx.x; i < problem.count; i += kThreads) {
     if (is_present(points[i]))
-      largest = greater(largest, bits_of(squared_distance(points[i], centre)));
+      largest = greater(largest, bits_of(centring.squared_length(points[i])));
   }
   largest = warp_max(largest);
   if (lane_index() == 0) warp_largest[warp_index()] = largest;
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kThreads) normalize_clouds(const NormalizeProb
       radius_from(float_of(warp_max(warp_largest[lane_index() % (kThreads / kWarp)])));
 
   for (int i = threadIdx.x; i < problem.count; i += kThreads) {
-    problem.normalized[first + i] = normalized(points[i], centre, radius);
+    problem.normalized[first + i] = centring.normalized(points[i], radius);
   }
 }
 

@@ -54,7 +54,7 @@ class GridFrame {
   }
 
  private:
-  static constexpr float kPointLike = 1e-30f;           // Dividing by less would overflow.
+  static constexpr float kPointLike = 2e-36f;           // Dividing by less would overflow.
   static constexpr float kRoundingSlack = 1.0f / 1024;  // Keeps points on the grid's faces.
 
   Point centre_;
