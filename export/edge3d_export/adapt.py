@@ -1,7 +1,7 @@
 """Swaps a model's own sampling and grouping functions for edge3d's, without editing its code.
 
-A function is swapped only if it has a known name and, on every call that the model makes on the
-example, gives what the replacement gives.
+A function is swapped only if it has a known name, and each of the model's calls of it is shown to
+mean what the replacement does. Any other is exported as it is.
 """
 
 import inspect
@@ -14,11 +14,9 @@ from unittest import mock
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from edge3d.errors import Error
-from edge3d_export import point_helpers
+from edge3d_export import helper_probes, point_helpers
 
 _REPLACEMENTS: dict[str, Callable[..., Tensor]] = {
     name: function
@@ -26,11 +24,9 @@ _REPLACEMENTS: dict[str, Callable[..., Tensor]] = {
     if isinstance(function, FunctionType) and function.__module__ == point_helpers.__name__
 }
 _LIBRARIES = ("torch", "numpy", "edge3d", "edge3d_export", "edge3d_train")
-# Distances from a matrix product are inexact, and so put a few near ties in another order.
-_LEAST_AGREEMENT = 0.98
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Helper:
     """A function of the user's, and a module's globals that name it."""
 
@@ -68,34 +64,6 @@ def _holds_helpers(value: object) -> bool:
     return inspect.ismodule(value) and not _REPLACEMENTS.keys().isdisjoint(vars(value))
 
 
-class PortableCalls(TorchFunctionMode):
-    """Lets research code run here: on the CPU whatever device it names, and on any point count."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = dict(kwargs or {})
-        if function is Tensor.cuda:
-            return args[0]
-        if str(kwargs.get("device")).startswith("cuda"):
-            kwargs["device"] = "cpu"
-        if function is Tensor.to:
-            args = [
-                "cpu" if isinstance(x, str | torch.device) and str(x).startswith("cuda") else x
-                for x in args
-            ]
-        if function in _GLOBAL_POOLS and args[1:] == (1,) and not kwargs.get("return_indices"):
-            return _GLOBAL_POOLS[function](args[0], -1, keepdim=True)
-        return function(*args, **kwargs)
-
-
-# These would export with the example's point count as their window.
-_GLOBAL_POOLS: dict[Any, Callable[..., Tensor]] = {
-    functional.adaptive_max_pool1d: torch.amax,
-    functional.adaptive_avg_pool1d: torch.mean,
-}
-
-
 class _FromFirstPoint(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -114,67 +82,66 @@ def _patched(
         yield
 
 
-def swapped(helpers: Sequence[Helper]) -> Any:
-    """While this is open, the model calls edge3d's operators."""
-    return _patched(helpers, _replacement_for)
+@contextmanager
+def swapped(helpers: Sequence[Helper], kept: Sequence[Helper]) -> Iterator[None]:
+    """While this is open, the model calls edge3d's operators for all but the `kept` helpers."""
+    with _patched(helpers, _replacement_for), as_written(kept):
+        yield
 
 
-def as_written(
-    helpers: Sequence[Helper], on_call: Callable[[Helper, Any, Any, Tensor], None] | None = None
-) -> Any:
+def as_written(helpers: Sequence[Helper]) -> Any:
     """While this is open, the model calls its own helpers, with FPS starting at the first point."""
+    return _patched(helpers, _repeatable)
 
-    def stand_in(helper: Helper) -> Callable[..., Tensor]:
-        def call(*args: Any, **kwargs: Any) -> Tensor:
-            with _FromFirstPoint():
-                result = helper.function(*args, **kwargs)
-            if on_call:
-                on_call(helper, args, kwargs, result)
-            return result
 
-        return call
+def _repeatable(helper: Helper) -> Callable[..., Tensor]:
+    def call(*args: Any, **kwargs: Any) -> Tensor:
+        with _FromFirstPoint():
+            return helper.function(*args, **kwargs)
 
-    return _patched(helpers, stand_in)
+    return call if helper.name == "farthest_point_sample" else helper.function
+
+
+def _bound(helper: Helper, args: Any, kwargs: Any) -> inspect.BoundArguments:
+    bound = inspect.signature(helper.function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return bound
 
 
 def _replacement_for(helper: Helper) -> Callable[..., Tensor]:
     """Takes the arguments under the user's own names, with the user's own defaults."""
-    replacement, signature = _REPLACEMENTS[helper.name], inspect.signature(helper.function)
+    replacement = _REPLACEMENTS[helper.name]
     count = len(inspect.signature(replacement).parameters)
 
     def call(*args: Any, **kwargs: Any) -> Tensor:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        return replacement(*list(bound.arguments.values())[:count])
+        return replacement(*list(_bound(helper, args, kwargs).arguments.values())[:count])
 
     return call
 
 
-def check_helpers(helpers: Sequence[Helper], run_model: Callable[[], object]) -> list[Helper]:
-    """Those that the model calls, once each has agreed with its replacement."""
-    called: set[str] = set()
+def differences(
+    helpers: Sequence[Helper], run_model: Callable[[], object]
+) -> dict[Helper, str | None]:
+    """For each helper that the model calls, why it cannot be swapped, or None if it can."""
+    calls: dict[Helper, dict[str, inspect.BoundArguments]] = {helper: {} for helper in helpers}
 
-    def compare(helper: Helper, args: Any, kwargs: Any, expected: Tensor) -> None:
-        called.add(str(helper))
-        try:
-            agreement = _agreement(_replacement_for(helper)(*args, **kwargs), expected)
-        except (Error, AttributeError, IndexError, RuntimeError, TypeError):
-            agreement = 0
-        if agreement < _LEAST_AGREEMENT:
-            raise Error(
-                f"{helper} does not mean what edge3d_export.point_helpers.{helper.name} does: "
-                f"{agreement:.0%} of its results agree. Rename it to export it as it is, or call "
-                "edge3d.ops in it yourself."
-            )
+    def recorded(helper: Helper) -> Callable[..., Tensor]:
+        def call(*args: Any, **kwargs: Any) -> Tensor:
+            bound = _bound(helper, args, kwargs)
+            kind = [x.shape if isinstance(x, Tensor) else x for x in bound.arguments.values()]
+            calls[helper][repr(kind)] = bound
+            return _repeatable(helper)(*args, **kwargs)
 
-    with as_written(helpers, compare):
-        run_model()
-    return [helper for helper in helpers if str(helper) in called]
+        return call
 
+    if helpers:
+        with _patched(helpers, recorded):
+            run_model()
 
-def _agreement(actual: Tensor, expected: Tensor) -> float:
-    if actual.shape != expected.shape:
-        return 0
-    if expected.ndim > 2 and not expected.is_floating_point():  # Neighbours, in any order.
-        actual, expected = actual.sort().values, expected.sort().values
-    return (actual == expected).float().mean().item()
+    def difference(helper: Helper) -> str | None:
+        own, ours = _repeatable(helper), _REPLACEMENTS[helper.name]
+        found = (helper_probes.difference(own, ours, call) for call in calls[helper].values())
+        return next(filter(None, found), None)
+
+    with torch.no_grad():
+        return {helper: difference(helper) for helper in helpers if calls[helper]}

@@ -1,22 +1,18 @@
 """Exports a torch model, and checks the file against it."""
 
 import ast
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common
 from torch import Tensor, nn
 
 import edge3d
-from edge3d.backends.base import Feeds
-from edge3d.checking.cases import Case, made_up_cases, users_cases, users_files
-from edge3d.checking.compare import FLOAT32, NOTHING_CHECKED, Comparison, Judge
-from edge3d.checking.reference import Reference
+from edge3d.checking.cases import users_files
+from edge3d.checking.compare import NOTHING_CHECKED, Comparison
 from edge3d.compiler import model_file
 from edge3d.compiler.passes.binary.fold_thresholds import fold_thresholds
 from edge3d.compiler.passes.canonical.fold_affine import fold_affine
@@ -31,8 +27,9 @@ from edge3d.graph.nodes import serialize
 from edge3d.graph.ports import input_ports, output_ports
 from edge3d.manifest import Port
 from edge3d.ops import binary_conv
-from edge3d_export.adapt import PortableCalls, as_written, check_helpers, find_helpers, swapped
-from edge3d_export.tracing import trace
+from edge3d_export.adapt import Helper, as_written, differences, find_helpers, swapped
+from edge3d_export.check import ExportCheck, WrongAlong, run_torch
+from edge3d_export.tracing import FreeAxis, trace
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,8 @@ class ExportReport:
     swapped: list[str]  # The model's own functions that edge3d's operators replaced.
     inputs: list[Port]
     check: Comparison
+    kept: dict[str, str]  # Functions that only share a name with one of ours, and how they differ.
+    fixed_axes: dict[str, str]  # Those that could not be left free, and why.
 
 
 def export(
@@ -57,9 +56,10 @@ def export(
 ) -> ExportReport:
     """Writes portable ONNX, once stock ONNX Runtime has run it to the model's own result.
 
-    The batch axis is dynamic. So is the point count of a cloud, [B, N, 3] or [B, 3, N], where the
-    model allows it. The usual helpers of PointNet++ and DGCNN code are swapped for edge3d's
-    operators: see `edge3d_export.point_helpers`. FPS then always starts at the first point.
+    The batch, and the point count of a cloud, [B, N, 3] or [B, 3, N], are left free where the graph
+    is right at other sizes. The usual helpers of PointNet++ and DGCNN code are swapped for edge3d's
+    operators where they mean the same: see `edge3d_export.point_helpers`. FPS always starts at the
+    first point. The report gives the reason for each axis that is fixed and each helper kept.
 
     Args:
         model: exported as in evaluation mode, and left unchanged.
@@ -75,34 +75,56 @@ def export(
     given = example_input if isinstance(example_input, tuple | list) else (example_input,)
     examples = [_single_precision(torch.as_tensor(x).detach().cpu()) for x in given]
     helpers = find_helpers(model)
-    if helpers:
-        with explained("the model cannot run on the example input"):
-            helpers = check_helpers(helpers, lambda: _run(model, examples, torch.float32))
-    with (
-        explained("torch cannot export this model", "Make it traceable by torch.export."),
-        swapped(helpers),
-    ):
-        exported = trace(model, examples, input_names, output_names)
-    _make_portable(exported)
-    model_file.Description(
-        model_file.task_for(task, output_ports(exported.graph)),
-        None if labels is None else list(labels),
-        list(training_splits),
-        dict(settings or {}),
-    ).write_to(exported)
-    data = serialize(exported)
+    with explained("the model cannot run on the example input"):
+        reasons = differences(helpers, lambda: run_torch(model, examples, torch.float32))
+    kept = {helper: reason for helper, reason in reasons.items() if reason}
+    same = [helper for helper in reasons if helper not in kept]
 
-    with as_written(helpers):
-        check = _check(model, exported, data, examples, inputs)
+    remedy = _remedy("Make it traceable by torch.export.", kept)
+    fixed: dict[FreeAxis, str] = {}
+    while True:  # Each turn but the last fixes an axis.
+        with explained("torch cannot export this model", remedy), swapped(same, list(kept)):
+            places = [place for axis in fixed for place in axis.places]
+            traced = trace(model, examples, input_names, output_names, places)
+        if obstacles := {axis: axis.obstacle for axis in traced.axes if axis.obstacle}:
+            fixed |= obstacles
+            continue
+        exported = traced.model
+        _make_portable(exported)
+        model_file.Description(
+            model_file.task_for(task, output_ports(exported.graph)),
+            None if labels is None else list(labels),
+            list(training_splits),
+            dict(settings or {}),
+        ).write_to(exported)
+        data, ports = serialize(exported), input_ports(exported.graph)
+        try:
+            with as_written(list(reasons)):
+                check = ExportCheck(model, data, ports, traced.axes).run(examples, inputs)
+            break
+        except WrongAlong as wrong:
+            fixed[wrong.axis] = wrong.reason
+
     if check.fault == NOTHING_CHECKED:
         raise Error(f"the model was not saved: {check}.")
     if not check.passed:
         raise Error(
             f"the exported model differs from the torch model, so it was not saved: {check}. "
-            "Look for randomness, or for Python branches on tensor values, in its forward()."
+            + _remedy("Look for randomness, or for branches on tensor values, in forward().", kept)
         )
     write_bytes(path, data)
-    return ExportReport(list(map(str, helpers)), input_ports(exported.graph), check)
+    return ExportReport(
+        list(map(str, same)),
+        ports,
+        check,
+        {str(helper): reason for helper, reason in kept.items()},
+        {axis.name: reason for axis, reason in fixed.items()},
+    )
+
+
+def _remedy(advice: str, kept: Mapping[Helper, str]) -> str:
+    notes = (f"{helper} was not swapped, because {reason}." for helper, reason in kept.items())
+    return " ".join([advice, *notes])
 
 
 def _single_precision(x: Tensor) -> Tensor:
@@ -129,44 +151,3 @@ def _make_portable(model: ir.Model) -> None:
     model.functions.update(functions_for(model))
     model.ir_version = model_file.IR_VERSION
     model.producer_name, model.producer_version = "edge3d", edge3d.__version__
-
-
-def _check(
-    model: nn.Module,
-    exported: ir.Model,
-    data: bytes,
-    examples: list[Tensor],
-    inputs: StrPath | None,
-) -> Comparison:
-    """On the example, on the user's inputs and on made-up ones, and in a batch of another size."""
-    ports = input_ports(exported.graph)
-    reference = Reference(onnx.load_model_from_string(data), nudges_inputs=True)
-
-    def expected(feeds: Feeds) -> list[np.ndarray]:
-        inputs = [torch.from_numpy(x) for x in feeds.values()]
-        try:
-            return _run(model, inputs, torch.float64)
-        except RuntimeError:  # Some models make float32 tensors as they go.
-            return _run(model, inputs, torch.float32)
-
-    given = {port.name: x.numpy() for port, x in zip(ports, examples, strict=True)}
-
-    def shapes_at(batch: int) -> dict[str, list[int]]:
-        return {x.name: [*x.usual_shape(batch)[:1], *given[x.name].shape[1:]] for x in ports}
-
-    cases = [*users_cases(ports, inputs), *made_up_cases(ports, shapes_at(1))]
-    cases += made_up_cases(ports, shapes_at(3))[:1]
-    if all(port.accepts(given[port.name].shape) for port in ports):
-        cases.append(Case("the example", lambda _: given, is_users=True))
-    judge = Judge(expected, reference, FLOAT32)
-    with explained("cannot check the exported model"):
-        judge.try_cases(reference, cases)
-    return judge.verdict()
-
-
-@torch.no_grad()
-def _run(model: nn.Module, inputs: list[Tensor], dtype: torch.dtype) -> list[np.ndarray]:
-    twin = copy.deepcopy(model).cpu().to(dtype).eval()
-    with PortableCalls():
-        outputs = twin(*(x.to(dtype) if x.is_floating_point() else x for x in inputs))
-    return [x.numpy() for x in torch.utils._pytree.tree_leaves(outputs) if x is not None]

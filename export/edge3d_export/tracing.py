@@ -2,8 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import onnx_ir as ir
@@ -11,8 +12,36 @@ import torch
 from torch import Tensor, nn
 
 from edge3d.compiler import model_file
-from edge3d_export.adapt import PortableCalls
 from edge3d_export.freeze import frozen
+from edge3d_export.portable_calls import PortableCalls
+from edge3d_export.size_guards import SizeGuards
+
+Place = tuple[int, int]  # An input's index, and one of its axes.
+Shapes = list[Any]  # Of the inputs, in the tracer's symbols.
+
+# Beyond these, a size takes too long to try.
+_LARGEST_BATCH, _LARGEST_COUNT = 64, 16_385
+
+
+@dataclass(frozen=True)
+class FreeAxis:
+    """The batch, or the point count that some inputs share."""
+
+    name: str
+    places: tuple[Place, ...]
+    size: int  # As traced.
+    doubtful_sizes: tuple[int, ...]  # At which the tracer might have taken another path.
+    obstacle: str | None  # Why it must be fixed, where the trace alone shows that.
+
+    @property
+    def is_batch(self) -> bool:
+        return self.places[0][1] == 0
+
+
+@dataclass(frozen=True)
+class Trace:
+    model: ir.Model
+    axes: list[FreeAxis]
 
 
 def _point_axis(x: Tensor) -> int | None:
@@ -42,11 +71,12 @@ def _quiet_torch() -> Iterator[None]:
 
 
 class _Portable(nn.Module):
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, note_shapes: Callable[[Shapes], None]) -> None:
         super().__init__()
-        self.model = model
+        self.model, self._note_shapes = model, note_shapes
 
     def forward(self, *inputs: Tensor) -> Any:
+        self._note_shapes([x.shape for x in inputs])
         with PortableCalls():
             return self.model(*inputs)
 
@@ -56,13 +86,25 @@ def trace(
     examples: list[Tensor],
     input_names: Sequence[str] | None,
     output_names: Sequence[str] | None,
-) -> ir.Model:
+    fixed: Collection[Place],
+) -> Trace:
+    wanted = [
+        {0: "batch"} | ({axis: "count"} if (axis := _point_axis(x)) else {}) for x in examples
+    ]
+    axes = [
+        {axis: name for axis, name in names.items() if (index, axis) not in fixed}
+        for index, names in enumerate(wanted)
+    ]
     # The tracer takes a size of one for a constant.
-    batches = tuple(torch.cat([x, x]) if len(x) == 1 else x for x in examples)
-    axes = [{0: "batch"} | ({axis: "count"} if (axis := _point_axis(x)) else {}) for x in batches]
+    batches = tuple(
+        torch.cat([x, x]) if len(x) == 1 and 0 in names else x
+        for x, names in zip(examples, axes, strict=True)
+    )
+    # The exported program has lost its guards, which the sizes that the model was given still know.
+    seen: list[Shapes] = []
     with _quiet_torch():
         program = torch.onnx.export(
-            _Portable(frozen(model)).eval(),
+            _Portable(frozen(model), lambda shapes: seen.append(shapes)).eval(),
             batches,
             dynamo=True,
             optimize=False,
@@ -83,7 +125,39 @@ def trace(
     _rename_axes(program.model, renames)
     if not output_names and len(program.model.graph.outputs) == 1:
         program.model.graph.outputs[0].name = "output"
-    return program.model
+    return Trace(program.model, _free_axes(inputs, seen[-1], axes, batches))
+
+
+def _free_axes(
+    inputs: Sequence[ir.Value],
+    shapes: Shapes,
+    axes: list[dict[int, str]],
+    examples: Sequence[Tensor],
+) -> list[FreeAxis]:
+    groups: dict[str, list[Place]] = {}
+    for index, names in enumerate(axes):
+        for axis in names:
+            groups.setdefault(str(shapes[index][axis]) if axis else "batch", []).append(
+                (index, axis)
+            )
+
+    found = []
+    for places in groups.values():
+        index, axis = places[0]
+        size, sizes = examples[index].shape[axis], [shapes[i][a] for i, a in places]
+        name = f"the point count of {inputs[index].name}" if axis else "the batch"
+        doubtful, obstacle = [], None
+        if not all(isinstance(x, torch.SymInt) for x in sizes) or SizeGuards(sizes).pins_the_size():
+            obstacle = "the model uses it as a constant"
+        else:
+            doubtful = SizeGuards(sizes).turning_points()
+        largest = max(2 * size, _LARGEST_COUNT if axis else _LARGEST_BATCH)
+        if doubtful and doubtful[-1] > largest:
+            obstacle = f"the model takes another path at a size of {doubtful[-1]}"
+        # A small change may be within the tolerance at a turning point, and show further on.
+        doubtful += [2 * x - 1 for x in doubtful if size < x and 2 * x - 1 <= largest]
+        found.append(FreeAxis(name, tuple(places), size, tuple(doubtful), obstacle))
+    return found
 
 
 def _rename_axes(model: ir.Model, renames: dict[str, str]) -> None:

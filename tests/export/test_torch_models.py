@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 import edge3d_export
-from edge3d import Error, ops
+from edge3d import ops
 from edge3d.cli import main
 from edge3d_export import adapt, pointnet2_ops
+from edge3d_export.portable_calls import PortableCalls
 from support import graphs, networks, research_models
 from support.graphs import lower
 
@@ -57,16 +58,6 @@ def test_export_swaps_helpers_and_the_engine_matches_the_original(tmp_path, make
     assert np.median(errors) < 0.01 * np.ptp(expected, axis=0).max()
 
 
-def test_a_helper_with_another_meaning_is_refused(tmp_path, monkeypatch):
-    def knn(x, k):
-        """Without the point itself."""
-        return torch.cdist(x.mT, x.mT).topk(k + 1, largest=False)[1][..., 1:]
-
-    monkeypatch.setattr(research_models, "knn", knn)
-    with pytest.raises(Error, match="knn does not mean what"):
-        edge3d_export.export(research_models.DGCNN(k=4), clouds(50), tmp_path / "model.onnx")
-
-
 SOURCE = """
 import torch
 from pointnet2_ops.pointnet2_modules import PointnetFPModule, PointnetSAModule
@@ -93,7 +84,7 @@ def test_the_command_exports_a_model_that_needs_pointnet2_ops(tmp_path, monkeypa
     pointnet2_ops.install()
     exec(SOURCE, namespace := {})
     x = clouds(70, 70).mT.contiguous()
-    with adapt.PortableCalls():
+    with PortableCalls():
         model = networks.calibrated(namespace["Net"](5), x)
         expected = model(x).detach()
     torch.save({"model_state_dict": nn.ModuleDict({"module": model}).state_dict()}, "weights.pth")
