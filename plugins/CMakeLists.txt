@@ -10,25 +10,27 @@ if(EDGE3D_WITH_CUDA)
   include(cmake/tensorrt_headers.cmake)
 endif()
 
-function(edge3d_add_host name)
+function(edge3d_add_host name kernels)
   add_library(${name} MODULE ${ARGN})
-  target_link_libraries(${name} PRIVATE edge3d_kernels)
+  target_link_libraries(${name} PRIVATE ${kernels})
   # Hosts close the library while threads still hold its scratch memory. Its copy of the CUDA
   # runtime must not meet the host's.
   target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
   install(TARGETS ${name} DESTINATION $<IF:$<BOOL:${SKBUILD}>,edge3d/lib,lib>)
 endfunction()
 
-edge3d_add_host(edge3d_ops hosts/c_api/c_api.cpp hosts/onnxruntime/custom_ops.cpp)
+edge3d_add_host(edge3d_ops edge3d_kernels hosts/c_api/c_api.cpp hosts/onnxruntime/custom_ops.cpp)
 
 if(EDGE3D_WITH_CUDA AND TensorRT_INCLUDE_DIR)
-  edge3d_add_host(edge3d_tensorrt hosts/tensorrt/plugins.cpp)
+  edge3d_add_host(edge3d_tensorrt edge3d_kernels hosts/tensorrt/plugins.cpp)
   target_include_directories(edge3d_tensorrt SYSTEM PRIVATE
                              ${TensorRT_INCLUDE_DIR} ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 else()
   message(STATUS "No CUDA or no TensorRT headers: leaving out the TensorRT plugins")
 endif()
 
-if(NOT SKBUILD)
+if(SKBUILD)
+  edge3d_add_host(edge3d_training edge3d_training_kernels hosts/c_api/c_api.cpp)
+else()
   add_subdirectory(runtime)
 endif()

@@ -34,17 +34,40 @@ def library_path(host: str) -> str:
     """The plugin library that `host`, "onnxruntime" or "tensorrt", must load to run an engine."""
     if host not in _LIBRARIES:
         raise Error(f"there is no library for {host!r}. Choose onnxruntime or tensorrt.")
+    return _find(_LIBRARIES[host], f"edge3d's {host} library was not compiled. {_REMEDIES[host]}")
+
+
+def _find(file_name: str, message: str) -> str:
     # An editable install keeps compiled files apart from the sources.
     for folder in sys.modules["edge3d"].__path__:
-        path = Path(folder, "lib", _LIBRARIES[host])
+        path = Path(folder, "lib", file_name)
         if path.is_file():
             return str(path)
-    raise Error(f"edge3d's {host} library was not compiled. {_REMEDIES[host]}")
+    raise Error(message)
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    library = ctypes.CDLL(library_path("onnxruntime"))
+    return _open(library_path("onnxruntime"))
+
+
+@functools.cache
+def _training_library() -> ctypes.CDLL:
+    """The same API over plugins/training, which only training loads."""
+    remedy = _REMEDIES["onnxruntime"]
+    library = _open(_find("libedge3d_training.so", f"edge3d has no training kernels. {remedy}"))
+    _check(library.edge3d_select_isa(active_isa().encode()))
+    return library
+
+
+def _select_isa(name: str) -> None:
+    _check(_library().edge3d_select_isa(name.encode()))
+    if _training_library.cache_info().currsize:
+        _check(_training_library().edge3d_select_isa(name.encode()))
+
+
+def _open(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
     pointer, text, integer = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
     for name, result, arguments in [
         ("create", text, [text, text, pointer]),
@@ -90,11 +113,11 @@ def active_isa() -> str:
 def forced_isa(name: str) -> Iterator[None]:
     """Runs every CPU kernel in the process on one instruction set."""
     before = active_isa()
-    _check(_library().edge3d_select_isa(name.encode()))
+    _select_isa(name)
     try:
         yield
     finally:
-        _library().edge3d_select_isa(before.encode())
+        _select_isa(before)
 
 
 @contextmanager
@@ -174,9 +197,9 @@ class _Call(NamedTuple):
 class Kernel:
     """One operator with its attributes. Get it from `kernel`."""
 
-    def __init__(self, name: str, attributes: str) -> None:
+    def __init__(self, name: str, attributes: str, training: bool = False) -> None:
         self.name = name
-        self._library = _library()
+        self._library = _training_library() if training else _library()
         self._handle = ctypes.c_void_p()
         handle = ctypes.byref(self._handle)
         _check(self._library.edge3d_create(name.encode(), attributes.encode(), handle), name)
@@ -266,5 +289,6 @@ def _address(array: Any) -> int:
 _cached_kernel = functools.lru_cache(maxsize=256)(Kernel)
 
 
-def kernel(name: str, attributes: Attributes) -> Kernel:
-    return _cached_kernel(name, format_attributes(attributes))
+def kernel(name: str, attributes: Attributes, training: bool = False) -> Kernel:
+    """With `training`, one of plugins/training instead of plugins/ops."""
+    return _cached_kernel(name, format_attributes(attributes), training)

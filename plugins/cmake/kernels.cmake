@@ -1,5 +1,5 @@
-# The target edge3d_kernels: the operator table and its CPU kernels. Operators register themselves,
-# so their objects are linked whole, not from an archive.
+# The targets edge3d_kernels, with the operators that a graph may hold, and edge3d_training_kernels.
+# Operators register themselves, so their objects are linked whole, not from an archive.
 
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH EDGE3D_PLUGINS_DIR)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -24,24 +24,32 @@ target_compile_features(edge3d_options INTERFACE cxx_std_20)
 target_compile_options(edge3d_options INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi>)
 
-file(GLOB EDGE3D_TABLE_SOURCES CONFIGURE_DEPENDS
-     ${EDGE3D_PLUGINS_DIR}/core/*.cpp ${EDGE3D_PLUGINS_DIR}/*/*/operator.cpp)
-file(GLOB EDGE3D_CPU_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/*/*/cpu.cpp)
 file(GLOB EDGE3D_CUDA_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cuda.cu)
 
-add_library(edge3d_kernels INTERFACE)
-target_link_libraries(edge3d_kernels INTERFACE edge3d_options Threads::Threads)
-# Slowest set first: the linker keeps the first copy of a shared inline function, which every
-# later set can then run.
-foreach(part table ${EDGE3D_ISAS})
-  if(part STREQUAL table)
-    add_library(edge3d_${part} OBJECT ${EDGE3D_TABLE_SOURCES})
-  else()
-    add_library(edge3d_${part} OBJECT ${EDGE3D_CPU_SOURCES})
-    string(TOUPPER ${part} upper)
-    target_compile_definitions(edge3d_${part} PRIVATE EDGE3D_${upper})
-    target_compile_options(edge3d_${part} PRIVATE ${EDGE3D_FLAGS_${part}})
-  endif()
-  target_link_libraries(edge3d_${part} PRIVATE edge3d_options)
-  target_sources(edge3d_kernels INTERFACE $<TARGET_OBJECTS:edge3d_${part}>)
-endforeach()
+function(edge3d_add_objects name pattern)
+  file(GLOB sources CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/${pattern})
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(${name} PRIVATE edge3d_options)
+endfunction()
+
+# The operators of one folder, with their CPU kernels.
+function(edge3d_add_kernels name folder)
+  add_library(${name} INTERFACE)
+  target_link_libraries(${name} INTERFACE edge3d_options Threads::Threads)
+  edge3d_add_objects(${name}_table ${folder}/*/operator.cpp)
+  target_sources(${name} INTERFACE $<TARGET_OBJECTS:edge3d_core>
+                                   $<TARGET_OBJECTS:${name}_table>)
+  # Slowest set first: the linker keeps the first copy of a shared inline function, which every
+  # later set can then run.
+  foreach(isa ${EDGE3D_ISAS})
+    edge3d_add_objects(${name}_${isa} ${folder}/*/cpu.cpp)
+    string(TOUPPER ${isa} upper)
+    target_compile_definitions(${name}_${isa} PRIVATE EDGE3D_${upper})
+    target_compile_options(${name}_${isa} PRIVATE ${EDGE3D_FLAGS_${isa}})
+    target_sources(${name} INTERFACE $<TARGET_OBJECTS:${name}_${isa}>)
+  endforeach()
+endfunction()
+
+edge3d_add_objects(edge3d_core core/*.cpp)
+edge3d_add_kernels(edge3d_kernels ops)
+edge3d_add_kernels(edge3d_training_kernels training)

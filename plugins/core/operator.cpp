@@ -10,13 +10,9 @@ namespace {
 // Kernels index one batch item with 32 bits.
 constexpr double kMaxItemSize = 1 << 30;
 
-struct Tables {
-  std::vector<OperatorEntry> graph, training;
-};
-
-Tables& tables() {
-  static Tables all;
-  return all;
+std::vector<OperatorEntry>& table() {
+  static std::vector<OperatorEntry> entries;
+  return entries;
 }
 
 std::string describe(DType type, std::span<const int64_t> shape) {
@@ -105,17 +101,13 @@ void require_same_size(Tensors inputs, int axis, std::initializer_list<int> whic
   }
 }
 
-const std::vector<OperatorEntry>& operator_table() { return tables().graph; }
+const std::vector<OperatorEntry>& operator_table() { return table(); }
 
-void add_operator(OperatorEntry entry) { tables().graph.push_back(std::move(entry)); }
-
-void add_training_operator(OperatorEntry entry) { tables().training.push_back(std::move(entry)); }
+void add_operator(OperatorEntry entry) { table().push_back(std::move(entry)); }
 
 const OperatorEntry& find_operator(std::string_view name) {
-  for (const auto* table : {&tables().graph, &tables().training}) {
-    for (const OperatorEntry& entry : *table) {
-      if (name == entry.name) return entry;
-    }
+  for (const OperatorEntry& entry : table()) {
+    if (name == entry.name) return entry;
   }
   fail("this version of edge3d has no operator named ", name);
 }

@@ -89,21 +89,18 @@ struct OperatorEntry {
   std::unique_ptr<Operator> (*create)(const Attributes&);
 };
 
-// The operators that a graph may hold.
+// The operators that are linked into this library.
 const std::vector<OperatorEntry>& operator_table();
 void add_operator(OperatorEntry entry);
-void add_training_operator(OperatorEntry entry);
-// Of either kind.
 const OperatorEntry& find_operator(std::string_view name);
 
 // A static instance adds an operator to the table. `Variant` goes to its constructor.
 template <class Op, auto... Variant>
 struct Registration {
-  Registration(const char* name, std::vector<AttributeSpec> attributes,
-               void (*add)(OperatorEntry) = add_operator) {
-    add({name, std::move(attributes), [](const Attributes& given) {
-           return std::unique_ptr<Operator>(new Op(given, Variant...));
-         }});
+  Registration(const char* name, std::vector<AttributeSpec> attributes) {
+    add_operator({name, std::move(attributes), [](const Attributes& given) {
+                    return std::unique_ptr<Operator>(new Op(given, Variant...));
+                  }});
   }
 };
 

@@ -1,5 +1,5 @@
-// Kernels that speed up training on a CPU. They run through the C API alone: no graph can hold one,
-// and a GPU trains on torch's own.
+// Kernels that speed up training on a CPU. They are in a library of their own, with only the C API:
+// no graph can hold one, and a GPU trains on torch's own.
 #pragma once
 
 #include "core/error.h"
@@ -38,12 +38,6 @@ class TrainingOperator : public Operator {
   void run_cuda(Tensors, Tensors, const CudaLaunch&) const final {
     fail("training kernels run only on a CPU");
   }
-};
-
-template <class Op, auto... Variant>
-struct TrainingRegistration : Registration<Op, Variant...> {
-  TrainingRegistration(const char* name, std::vector<AttributeSpec> attributes)
-      : Registration<Op, Variant...>(name, std::move(attributes), add_training_operator) {}
 };
 
 }  // namespace edge3d

@@ -7,7 +7,7 @@ project(edge3d_test_builds LANGUAGES CXX)
 
 include(../../plugins/cmake/kernels.cmake)
 add_executable(serve serve.cpp ${EDGE3D_PLUGINS_DIR}/hosts/c_api/c_api.cpp)
-target_link_libraries(serve PRIVATE edge3d_kernels)
+target_link_libraries(serve PRIVATE edge3d_kernels edge3d_training_kernels)
 
 if(CMAKE_CROSSCOMPILING)
   target_compile_options(edge3d_options INTERFACE -O2)
@@ -19,7 +19,8 @@ set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 target_compile_options(edge3d_options INTERFACE -O1 -g1 ${sanitizers})
 target_link_options(edge3d_options INTERFACE ${sanitizers})
 target_compile_definitions(edge3d_options INTERFACE EDGE3D_WITH_CUDA EDGE3D_EMULATE_AVX512)
-set_target_properties(edge3d_avx512 PROPERTIES COMPILE_OPTIONS "${EDGE3D_FLAGS_avx2}")
+set_target_properties(edge3d_kernels_avx512 edge3d_training_kernels_avx512
+                      PROPERTIES COMPILE_OPTIONS "${EDGE3D_FLAGS_avx2}")
 
 add_library(shim OBJECT shim/fibers.cpp ${EDGE3D_CUDA_SOURCES})
 set_source_files_properties(${EDGE3D_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)

@@ -94,7 +94,7 @@ _KERNEL = native.kernel
 
 
 class _Elsewhere:
-    def __init__(self, run, name, attributes):
+    def __init__(self, run, name, attributes, training=False):
         self._run = functools.partial(run, name, attributes)
         self._node = name, attributes
 

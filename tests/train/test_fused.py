@@ -1,4 +1,4 @@
-"""The fused layers against the plain ones, on batches small enough that no statistic is sampled."""
+"""The fused layers against the plain ones."""
 
 import copy
 
@@ -6,8 +6,10 @@ import pytest
 import torch
 from torch.nn import functional
 
+from edge3d import Error
 from edge3d.nn import EdgeConv
 from edge3d.nn.binary import sign
+from edge3d.ops import native
 from edge3d_train import models
 from edge3d_train.fused import fuse
 from edge3d_train.fused.conv import activate_convolve_pool
@@ -90,6 +92,50 @@ def test_edge_convolution(on_every_cpu, widths, k, binary):
     assert_alike(*(results(x, inputs, x.parameters()) for x in (fused, plain)))
     torch.testing.assert_close(fused.state_dict(), plain.state_dict())
     assert_alike([fused.eval()(*inputs)], [plain.eval()(*inputs)])
+
+
+def normalise_by_rows(norms, rows):
+    """Makes plain norms take their statistics from some rows of the batch only."""
+    for norm in norms:
+
+        def forward(x, norm=norm):
+            variance, mean = torch.var_mean(x.flatten(0, -2)[rows], 0, correction=0)
+            return (x - mean) * (variance + norm.eps).rsqrt() * norm.weight + norm.bias
+
+        norm.forward = forward
+
+
+def test_edge_statistics_come_from_a_random_sample(on_every_cpu):
+    plain, fused = plain_and_fused(EdgeConv(5, (32, 32)))
+    inputs = [torch.randn(3, 90, 5), torch.randint(90, (3, 80, 20)), torch.randn(3, 80, 5)]
+    inputs[0] += torch.arange(3)[:, None, None]  # So that a sample of one cloud would show.
+    torch.manual_seed(3)
+    found = results(fused, inputs, fused.parameters())
+
+    error = (found[0] - plain(*inputs)).square().mean().sqrt() / found[0].std()
+    assert 1e-3 < error < 0.05
+    torch.manual_seed(3)
+    normalise_by_rows(plain.norms, torch.randint(3 * 80 * 20, (2048,)))
+    assert_alike(found, results(plain, inputs, plain.parameters()))
+
+
+def test_the_global_pools_statistics_come_from_a_random_sample(on_every_cpu):
+    plain, fused = plain_and_fused(models.create("fastpointnn", 5, width=1 / 16))
+    x = [torch.rand(8, 128, 32) + 0.1]  # It follows a ReLU.
+    torch.manual_seed(3)
+    found = results(fused.global_features, x, [fused.widen.weight, *fused.widen_norm.parameters()])
+
+    error = (found[0] - plain.global_features(*x)).square().mean().sqrt() / found[0].std()
+    assert 1e-3 < error < 0.1
+    torch.manual_seed(3)
+    normalise_by_rows([plain.widen_norm], torch.randint(8 * 128, (512,)))
+    parameters = [plain.widen.weight, *plain.widen_norm.parameters()]
+    assert_alike(found, results(plain.global_features, x, parameters))
+
+
+def test_the_library_that_engines_load_has_no_training_kernel():
+    with pytest.raises(Error, match="no operator named GridConv"):
+        native.kernel("GridConv", {})
 
 
 @pytest.mark.parametrize("binary", [False, True])

@@ -119,7 +119,7 @@ def test_a_starts_cell_size_is_never_dropped_unasked(dataset, tmp_path):
 
 
 def test_the_training_kernels_can_be_switched_off(dataset, tmp_path, monkeypatch):
-    monkeypatch.setattr("edge3d_train.fused.voxel.run", None)
+    monkeypatch.setattr("edge3d_train.fused.voxel.run_training", None)
     with pytest.raises(TypeError):
         loop.train(RECIPE, dataset, tmp_path / "fused")
     plain = loop.train(dataclasses.replace(RECIPE, fused=False, epochs=1), dataset, tmp_path)

@@ -28,11 +28,6 @@ struct Edges {
   }
 };
 
-// Every operator on edges takes those three tensors first.
-std::vector<InputSpec> edge_inputs(int channels);
-void check_edges(Tensors inputs);
-Edges edges_in(Tensors inputs);
-
 constexpr int kMaxEdgeLayers = 3;
 // With any layer. Wider products are for the back end's library.
 constexpr int kMaxEdgeWidth = 256;

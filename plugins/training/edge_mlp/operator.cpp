@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/edge_conv/edge_inputs.h"
 #include "training/edge_mlp/edge_mlp.h"
 
 namespace edge3d {
@@ -84,8 +85,8 @@ class EdgeMlpGradient : public EdgeMlpOperator {
 
 using enum AttributeKind;
 const std::vector<AttributeSpec> kAttributes{{"widths", kInts}, {"binary", kInt}, {"parts", kInt}};
-const TrainingRegistration<EdgeMlp> kForward("EdgeMlp", kAttributes);
-const TrainingRegistration<EdgeMlpGradient> kBackward("EdgeMlpGradient", kAttributes);
+const Registration<EdgeMlp> kForward("EdgeMlp", kAttributes);
+const Registration<EdgeMlpGradient> kBackward("EdgeMlpGradient", kAttributes);
 
 }  // namespace
 }  // namespace edge3d

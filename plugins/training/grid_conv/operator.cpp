@@ -64,8 +64,8 @@ class GridConvGradient : public GridOperator {
 using enum AttributeKind;
 const std::vector<AttributeSpec> kAttributes{
     {"side", kInt}, {"kernel", kInt}, {"stride", kInt}, {"channels", kInt}, {"parts", kInt}};
-const TrainingRegistration<GridConv> kForward("GridConv", kAttributes);
-const TrainingRegistration<GridConvGradient> kBackward("GridConvGradient", kAttributes);
+const Registration<GridConv> kForward("GridConv", kAttributes);
+const Registration<GridConvGradient> kBackward("GridConvGradient", kAttributes);
 
 }  // namespace
 }  // namespace edge3d

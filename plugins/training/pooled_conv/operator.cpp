@@ -60,7 +60,7 @@ using enum AttributeKind;
 const std::vector<AttributeSpec> kAttributes{{"channels", kInt},    {"out_channels", kInt},
                                              {"run_starts", kInts}, {"run_pixels", kInt},
                                              {"binary", kInt},      {"parts", kInt}};
-const TrainingRegistration<PooledConvGradient> kBackward("PooledConvGradient", kAttributes);
+const Registration<PooledConvGradient> kBackward("PooledConvGradient", kAttributes);
 
 }  // namespace
 }  // namespace edge3d

@@ -12,8 +12,8 @@ from edge3d_train.fused.parts import (
     CHANNEL_STEP,
     as_affine,
     effective_weight,
-    run,
     run_gradient,
+    run_training,
     sample_of,
 )
 
@@ -46,9 +46,9 @@ class FusedEdgeConv(EdgeConv):
             sample = torch.addcmul(shift, sample, scale)
 
         pooled = _EdgeMlp.apply(
-            *(_whole_steps(x, axes=1) for x in terms),
+            *(_padded_channels(x, axes=1) for x in terms),
             neighbours,
-            torch.cat([_whole_steps(x, x.ndim).flatten() for x in parameters]),
+            torch.cat([_padded_channels(x, x.ndim).flatten() for x in parameters]),
             {"widths": [x + -x % CHANNEL_STEP for x in widths], "binary": int(self.binary)},
         )[..., : widths[-1]]
         return norms[-1](pooled) if self.binary else pooled.relu()
@@ -79,8 +79,8 @@ def _sample_edges(features: Tensor, centres: Tensor, indices: Tensor) -> Tensor:
     return torch.cat([x.flatten(0, 1).index_select(0, chosen) for x, chosen in rows], 1)
 
 
-def _whole_steps(x: Tensor, axes: int) -> Tensor:
-    """Fills up the last `axes` with zeros."""
+def _padded_channels(x: Tensor, axes: int) -> Tensor:
+    """Pads each of the last `axes` axes with zeros, to a multiple of CHANNEL_STEP."""
     padding = [n for size in reversed(x.shape[-axes:]) for n in (0, -size % CHANNEL_STEP)]
     return functional.pad(x, padding) if any(padding) else x
 
@@ -89,7 +89,7 @@ class _EdgeMlp(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, *arguments: Any) -> Tensor:
         *inputs, context.attributes = arguments
-        pooled, winners = run("EdgeMlp", *inputs, **context.attributes)
+        pooled, winners = run_training("EdgeMlp", *inputs, **context.attributes)
         context.save_for_backward(*inputs, winners)
         return pooled
 

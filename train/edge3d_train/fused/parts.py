@@ -16,10 +16,15 @@ def run(name: str, *inputs: Tensor, **attributes: Any) -> list[Tensor]:
     return native.kernel(name, attributes).run_torch(*inputs)
 
 
+def run_training(name: str, *inputs: Tensor, **attributes: Any) -> list[Tensor]:
+    return native.kernel(name, attributes, training=True).run_torch(*inputs)
+
+
 def run_gradient(name: str, *inputs: Tensor, **attributes: Any) -> list[Tensor]:
-    """A gradient kernel's first output is the weights', in parts that threads can fill apart."""
+    """The first output is the weights' gradient, which the kernel sums in a part for each task."""
     threads = torch.get_num_threads()
-    parts, *others = run(name, *inputs, parts=2 * threads if threads > 1 else 1, **attributes)
+    count = 2 * threads if threads > 1 else 1
+    parts, *others = run_training(name, *inputs, parts=count, **attributes)
     return [parts.sum(0) if len(parts) > 1 else parts[0], *others]
 
 

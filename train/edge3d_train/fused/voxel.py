@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from edge3d.nn import BinaryLayer
 from edge3d_train.fused.conv import activate_convolve_pool
-from edge3d_train.fused.parts import effective_weight, pack_last_axis, run, run_gradient
+from edge3d_train.fused.parts import effective_weight, pack_last_axis, run_gradient, run_training
 from edge3d_train.models.voxel import VoxelNetwork
 
 
@@ -46,7 +46,7 @@ class _GridConv(torch.autograd.Function):
     def forward(context: Any, bits: Tensor, table: Tensor, shape: dict[str, int]) -> Tensor:
         context.save_for_backward(bits)
         context.shape = shape
-        return run("GridConv", bits, table, **shape)[0]
+        return run_training("GridConv", bits, table, **shape)[0]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
