@@ -82,13 +82,6 @@ def _patched(
         yield
 
 
-@contextmanager
-def swapped(helpers: Sequence[Helper], kept: Sequence[Helper]) -> Iterator[None]:
-    """While this is open, the model calls edge3d's operators for all but the `kept` helpers."""
-    with _patched(helpers, _replacement_for), as_written(kept):
-        yield
-
-
 def as_written(helpers: Sequence[Helper]) -> Any:
     """While this is open, the model calls its own helpers, with FPS starting at the first point."""
     return _patched(helpers, _repeatable)
@@ -119,10 +112,29 @@ def _replacement_for(helper: Helper) -> Callable[..., Tensor]:
     return call
 
 
-def differences(
-    helpers: Sequence[Helper], run_model: Callable[[], object]
-) -> dict[Helper, str | None]:
-    """For each helper that the model calls, why it cannot be swapped, or None if it can."""
+@dataclass(frozen=True)
+class Helpers:
+    """Those that a model calls."""
+
+    same: list[Helper]
+    different: dict[Helper, str]  # With the reason.
+
+    def as_written(self) -> Any:
+        return as_written([*self.same, *self.different])
+
+    @contextmanager
+    def swapped(self) -> Iterator[None]:
+        """While this is open, the model calls edge3d's operators where they mean the same."""
+        with _patched(self.same, _replacement_for), as_written(list(self.different)):
+            yield
+
+    def notes(self) -> str:
+        """For an error message."""
+        return "".join(f" {x} was not swapped, because {why}." for x, why in self.different.items())
+
+
+def compare_helpers(helpers: Sequence[Helper], run_model: Callable[[], object]) -> Helpers:
+    """Holds each helper to its replacement, with the arguments that the model gives it."""
     calls: dict[Helper, dict[str, inspect.BoundArguments]] = {helper: {} for helper in helpers}
 
     def recorded(helper: Helper) -> Callable[..., Tensor]:
@@ -144,4 +156,6 @@ def differences(
         return next(filter(None, found), None)
 
     with torch.no_grad():
-        return {helper: difference(helper) for helper in helpers if calls[helper]}
+        reasons = {helper: difference(helper) for helper in helpers if calls[helper]}
+    different = {helper: reason for helper, reason in reasons.items() if reason}
+    return Helpers([helper for helper in reasons if helper not in different], different)

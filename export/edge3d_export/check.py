@@ -1,6 +1,7 @@
 """Holds an exported model to the torch model, and finds any free axis that it is wrong along."""
 
 import copy
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from edge3d.checking.reference import Reference
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath
 from edge3d.manifest import Port
+from edge3d_export.adapt import Helpers
 from edge3d_export.portable_calls import PortableCalls
 from edge3d_export.tracing import FreeAxis
 
@@ -40,8 +42,14 @@ def run_torch(model: nn.Module, inputs: Sequence[Tensor], dtype: torch.dtype) ->
 
 class ExportCheck:
     def __init__(
-        self, model: nn.Module, data: bytes, ports: list[Port], axes: list[FreeAxis]
+        self,
+        model: nn.Module,
+        helpers: Helpers,
+        data: bytes,
+        ports: list[Port],
+        axes: list[FreeAxis],
     ) -> None:
+        self._helpers = helpers
         self._model, self._ports, self._axes = model, ports, axes
         self._reference = Reference(onnx.load_model_from_string(data), nudges_inputs=True)
         self._judge = Judge(self._expected, self._reference, FLOAT32)
@@ -55,6 +63,8 @@ class ExportCheck:
         """
         given = {port.name: x.numpy() for port, x in zip(self._ports, examples, strict=True)}
         self._try([Case("the example", lambda _: given, is_users=True)], self._axes)
+        if self._judge.fault or self._judge.verdict().excused:
+            self._refuse_randomness(given)
 
         batch = [axis for axis in self._axes if axis.is_batch]
         usual = _resized([list(x.shape) for x in examples], batch, 1)
@@ -64,6 +74,14 @@ class ExportCheck:
         counts = [axis for axis in self._axes if not axis.is_batch]
         self._try([*users_cases(self._ports, inputs), *self._made_up(usual)], counts)
         return self._judge.verdict()
+
+    def _refuse_randomness(self, feeds: Feeds) -> None:
+        first, second = self._expected(feeds), self._expected(feeds)
+        if not all(map(functools.partial(np.allclose, equal_nan=True), first, second)):
+            raise Error(
+                "the model gives two results for one input, so no export could be checked. Take "
+                "the randomness out of its forward() in evaluation mode."
+            )
 
     def _made_up(self, shapes: list[list[int]]) -> list[Case]:
         names = [port.name for port in self._ports]
@@ -96,10 +114,13 @@ class ExportCheck:
 
     def _expected(self, feeds: Feeds) -> list[np.ndarray]:
         inputs = [torch.from_numpy(x) for x in feeds.values()]
-        try:
-            return run_torch(self._model, inputs, torch.float64)
-        except RuntimeError:  # Some models make float32 tensors as they go.
-            return run_torch(self._model, inputs, torch.float32)
+        # Absent points have a meaning only in edge3d's operators.
+        is_whole = all(x.isfinite().all() for x in inputs)
+        with self._helpers.as_written() if is_whole else self._helpers.swapped():
+            try:
+                return run_torch(self._model, inputs, torch.float64)
+            except RuntimeError:  # Some models make float32 tensors as they go.
+                return run_torch(self._model, inputs, torch.float32)
 
 
 def _resized(shapes: list[list[int]], axes: list[FreeAxis], size: int) -> list[list[int]]:

@@ -27,7 +27,7 @@ from edge3d.graph.nodes import serialize
 from edge3d.graph.ports import input_ports, output_ports
 from edge3d.manifest import Port
 from edge3d.ops import binary_conv
-from edge3d_export.adapt import Helper, as_written, differences, find_helpers, swapped
+from edge3d_export.adapt import compare_helpers, find_helpers
 from edge3d_export.check import ExportCheck, WrongAlong, run_torch
 from edge3d_export.tracing import FreeAxis, trace
 
@@ -74,16 +74,15 @@ def export(
     refuse_overwriting(path, users_files(inputs))
     given = example_input if isinstance(example_input, tuple | list) else (example_input,)
     examples = [_single_precision(torch.as_tensor(x).detach().cpu()) for x in given]
-    helpers = find_helpers(model)
     with explained("the model cannot run on the example input"):
-        reasons = differences(helpers, lambda: run_torch(model, examples, torch.float32))
-    kept = {helper: reason for helper, reason in reasons.items() if reason}
-    same = [helper for helper in reasons if helper not in kept]
+        helpers = compare_helpers(
+            find_helpers(model), lambda: run_torch(model, examples, torch.float32)
+        )
 
-    remedy = _remedy("Make it traceable by torch.export.", kept)
+    remedy = f"Make it traceable by torch.export.{helpers.notes()}"
     fixed: dict[FreeAxis, str] = {}
     while True:  # Each turn but the last fixes an axis.
-        with explained("torch cannot export this model", remedy), swapped(same, list(kept)):
+        with explained("torch cannot export this model", remedy), helpers.swapped():
             places = [place for axis in fixed for place in axis.places]
             traced = trace(model, examples, input_names, output_names, places)
         if obstacles := {axis: axis.obstacle for axis in traced.axes if axis.obstacle}:
@@ -99,8 +98,7 @@ def export(
         ).write_to(exported)
         data, ports = serialize(exported), input_ports(exported.graph)
         try:
-            with as_written(list(reasons)):
-                check = ExportCheck(model, data, ports, traced.axes).run(examples, inputs)
+            check = ExportCheck(model, helpers, data, ports, traced.axes).run(examples, inputs)
             break
         except WrongAlong as wrong:
             fixed[wrong.axis] = wrong.reason
@@ -110,21 +108,16 @@ def export(
     if not check.passed:
         raise Error(
             f"the exported model differs from the torch model, so it was not saved: {check}. "
-            + _remedy("Look for randomness, or for branches on tensor values, in forward().", kept)
+            f"Look for Python branches on tensor values in its forward().{helpers.notes()}"
         )
     write_bytes(path, data)
     return ExportReport(
-        list(map(str, same)),
+        list(map(str, helpers.same)),
         ports,
         check,
-        {str(helper): reason for helper, reason in kept.items()},
+        {str(helper): reason for helper, reason in helpers.different.items()},
         {axis.name: reason for axis, reason in fixed.items()},
     )
-
-
-def _remedy(advice: str, kept: Mapping[Helper, str]) -> str:
-    notes = (f"{helper} was not swapped, because {reason}." for helper, reason in kept.items())
-    return " ".join([advice, *notes])
 
 
 def _single_precision(x: Tensor) -> Tensor:
