@@ -26,6 +26,8 @@ class Schema:
     clouds: tuple[int, ...] = ()
     # Moving the first cloud changes nothing.
     centres: bool = False
+    # It gives some of the cloud's own points, and the same ones wherever the cloud lies.
+    selects_points: bool = False
     # Its float outputs are coordinates, which must stay float32. Absent rows stay absent.
     gives_coordinates: bool = False
     # Its first output is a grid of 0 and 1.
