@@ -10,6 +10,10 @@ class Error(Exception):
     """Bad input or a missing prerequisite. The message says what to do about it."""
 
 
+class UnsuitableInput(Error):
+    """Data of the right shape, on which a model's result would mean nothing."""
+
+
 @contextmanager
 def explained(problem: str, remedy: str = "") -> Iterator[None]:
     """Turns whatever a library raises on a user's input into an `Error`."""

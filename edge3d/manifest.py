@@ -41,6 +41,7 @@ class Port:
     # The whole graph ignores rows that are not finite, so a cloud may be padded with them.
     absent_rows_safe: bool = False
     is_centred: bool = False  # The graph starts by centring it, so moving it changes nothing.
+    grid_side: float | None = None  # In metres, of a fixed grid about the cloud's centre.
     preprocessing: list[str] = field(default_factory=list)  # Operators, with their attributes.
 
     def __post_init__(self) -> None:

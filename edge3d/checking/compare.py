@@ -9,7 +9,7 @@ import numpy as np
 from edge3d.backends.base import Feeds
 from edge3d.checking.cases import Case
 from edge3d.checking.reference import Reference
-from edge3d.errors import Error, explained
+from edge3d.errors import Error, UnsuitableInput, explained
 
 Outputs = Sequence[np.ndarray]
 Network = Callable[[Feeds], Outputs]
@@ -96,8 +96,15 @@ class Judge:
                         raise
                     refusal = refusal or error
                     break
+                try:
+                    outputs = actual(feeds)
+                except UnsuitableInput as error:  # Nor an engine every scale.
+                    if case.is_users:
+                        raise Error(f"in {case.name}, {error}") from error
+                    refusal = refusal or error
+                    break
                 self.cases_run += [] if case.is_users else [case]
-                if not self.weigh(case.name, feeds, actual(feeds), expected):
+                if not self.weigh(case.name, feeds, outputs, expected):
                     break
             if self.fault:
                 return

@@ -68,14 +68,26 @@ def _input_port(graph: ir.Graph, value: ir.Value, layout: str | None) -> Port:
     is_metric = any(
         x and x.metric_attribute and attribute(node, x.metric_attribute) for node, x in steps
     )
+    sides = (x.grid_side(**attributes(node)) for node, x in steps if x and x.grid_side)
     return dataclasses.replace(
         port,
         fields=XYZ + [f"channel {index}" for index in range(len(XYZ), width)],
         units="m" if is_metric else None,
         absent_rows_safe=ignores_absent_rows(graph, value, port.point_axis),
-        is_centred=all((x := schema_of(node)) and x.centres for node in users(value)),
+        is_centred=_is_centred(value),
+        grid_side=next(filter(None, sides), None),
         preprocessing=[_describe(node) for node, _ in steps],
     )
+
+
+def _is_centred(cloud: ir.Value) -> bool:
+    def centres(node: ir.Node) -> bool:
+        schema = schema_of(node)
+        if schema is not None and schema.selects_points:
+            return _is_centred(node.outputs[0])
+        return schema is not None and schema.centres
+
+    return not cloud.is_graph_output() and all(map(centres, users(cloud)))
 
 
 def _preprocessing(cloud: ir.Value) -> list[ir.Node]:

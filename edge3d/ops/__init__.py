@@ -7,8 +7,8 @@ from edge3d.ops import binary_conv as binary_conv  # Importing a module declares
 from edge3d.ops.ball_query import ball_query
 from edge3d.ops.birds_eye import birds_eye
 from edge3d.ops.distinct_boxes import distinct_boxes
-from edge3d.ops.find_peaks import find_peaks
 from edge3d.ops.drop_strays import drop_strays
+from edge3d.ops.find_peaks import find_peaks
 from edge3d.ops.fps import downsample, fps, sample
 from edge3d.ops.interpolate import interpolate
 from edge3d.ops.knn import knn
@@ -21,8 +21,8 @@ __all__ = [
     "birds_eye",
     "distinct_boxes",
     "downsample",
-    "find_peaks",
     "drop_strays",
+    "find_peaks",
     "fps",
     "interpolate",
     "knn",

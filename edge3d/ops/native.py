@@ -77,6 +77,7 @@ def _open(path: str) -> ctypes.CDLL:
         ("infer", text, [pointer, pointer, integer, pointer, pointer]),
         ("run_cpu", text, [pointer, pointer, integer, pointer, integer]),
         ("run_cuda", text, [pointer, pointer, integer, pointer, pointer, pointer]),
+        ("check_objects", text, [pointer, ctypes.c_int64, ctypes.c_int64, ctypes.c_float]),
         ("supported_isa", text, [integer]),
         ("active_isa", text, [pointer]),
         ("select_isa", text, [text]),
@@ -90,6 +91,14 @@ def _open(path: str) -> ctypes.CDLL:
 def _check(message: bytes | None, subject: str = "") -> None:
     if message is not None:
         raise Error(f"{subject}{': ' if subject else ''}{message.decode()}")
+
+
+def fault_in_objects(clouds: np.ndarray, grid_side: float) -> str | None:
+    """Why a network of centred objects cannot make sense of float32 clouds [B, N, 3]."""
+    dense = np.ascontiguousarray(clouds)
+    batch, count, _ = dense.shape
+    message = _library().edge3d_check_objects(_address(dense), batch, count, grid_side)
+    return message and message.decode()
 
 
 def has_cuda() -> bool:

@@ -36,6 +36,8 @@ class Schema:
     gives_neighbours: bool = False
     # The kernel may round differently from the body, which can flip a near tie.
     rounds: bool = False
+    # From its attributes, the side in metres of its grid about the cloud's centre, or zero.
+    grid_side: Callable[..., float] | None = None
     # An attribute that is a length in metres unless it is zero, so that the input's units matter.
     metric_attribute: str | None = None
 

@@ -76,6 +76,7 @@ declare(
         clouds=(0,),
         centres=True,
         gives_occupancy=True,
+        grid_side=lambda size, cell: size * cell,
         metric_attribute="cell",
     )
 )

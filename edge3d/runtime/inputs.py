@@ -1,14 +1,14 @@
 """Checks and converts what a caller passes to an engine."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from edge3d.errors import Error, explained
+from edge3d.errors import Error, UnsuitableInput, explained
 from edge3d.io.clouds import pad_clouds, recentred
 from edge3d.manifest import POINTS_FIRST, Port
+from edge3d.ops.native import fault_in_objects
 
 
 class Ragged(list[np.ndarray]):
@@ -40,8 +40,10 @@ class Input:
         if value.shape != self._accepted_shape:
             self.port.check_shape(value.shape)
             self._accepted_shape = value.shape
+        if self.port.is_centred and (fault := fault_in_objects(value, self.port.grid_side or 0)):
+            raise UnsuitableInput(fault)
         if self._may_pad:
-            if len(value) > 1 or not math.isfinite(value.item(0) + value.item(1) + value.item(2)):
+            if not self.port.is_centred:  # That check has covered it.
                 for index in np.flatnonzero(~np.isfinite(value[:, 0]).all(axis=1)).tolist():
                     self._present_rows(value[index], index)
         elif self.port.is_cloud and not np.isfinite(value).all():

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "core/object_checks.h"
 #include "core/operator.h"
 #include "core/points.h"
 #include "runtime/session.h"
@@ -113,6 +114,10 @@ Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
       require(present > 0, "cloud ", i, " has no finite point. Leave it out.");
       require(present == points || plan.inputs[0].absent_rows_safe, "cloud ", i,
               " has points that are not finite, which this model does not ignore. Remove them.");
+    }
+    if (plan.inputs[0].is_centred) {
+      check_objects(reinterpret_cast<const Point*>(result.input_.data()), count, points,
+                    plan.inputs[0].grid_side);
     }
     result.outputs.resize(plan.outputs.size());
     for (size_t i = 0; i < plan.outputs.size(); ++i) result.outputs[i].name = plan.outputs[i].name;

@@ -69,9 +69,12 @@ void upgrade_version_1(nlohmann::json& manifest) {
 std::vector<Port> read_ports(const nlohmann::json& list) {
   std::vector<Port> ports;
   for (const auto& entry : list) {
-    Port& port = ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, "", false});
+    Port& port = ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, ""});
     if (entry.contains("layout") && !entry["layout"].is_null()) port.layout = entry["layout"];
     port.absent_rows_safe = entry.value("absent_rows_safe", false);
+    port.is_centred = entry.at("is_centred");
+    if (entry.contains("grid_side") && !entry["grid_side"].is_null())
+      port.grid_side = entry["grid_side"];
     for (const auto& size : entry.at("shape"))
       port.shape.push_back(size.is_string() ? -1 : size.get<int64_t>());
   }

@@ -12,7 +12,9 @@ struct Port {
   std::string dtype;
   std::vector<int64_t> shape;  // -1 for an axis of any size.
   std::string layout;          // "BNC" or "BCN" for a cloud.
-  bool absent_rows_safe;
+  bool absent_rows_safe = false;
+  bool is_centred = false;
+  float grid_side = 0;  // In metres, where it is fixed.
 };
 
 struct Plan {

@@ -73,5 +73,8 @@ def test_units_matter_only_with_a_fixed_cell():
         graphs.lower(onnx.load(pretrained.path_of(f"voxnet-binary-{name}"))).inputs[0]
         for name in ("sydney", "modelnet10")
     )
-    assert (metric.units, metric.preprocessing) == ("m", ["Voxelize size=32 cell=0.2"])
+    assert (metric.units, metric.preprocessing) == (
+        "m",
+        ["DropStrays most=16", "Voxelize size=32 cell=0.2"],
+    )
     assert fitted.units is None and metric.absent_rows_safe and fitted.absent_rows_safe

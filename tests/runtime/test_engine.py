@@ -5,13 +5,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
 import edge3d
-from edge3d import Engine, Error
+from edge3d import Engine, Error, pretrained
 from edge3d.compiler import build as builder
-from support import networks
+from support import graphs, networks
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,24 @@ def test_map_coordinates_in_float64_lose_nothing(engine):
     padded = np.concatenate([far, [[[np.nan, 0, 0], [np.inf, 0, 0]]]], 1)
     for form in (far, padded, [far[0]]):
         np.testing.assert_array_equal(engine(form), engine(cloud))
-    assert not np.array_equal(engine(far.astype(np.float32)), engine(cloud))
+    with pytest.raises(Error, match="float32 has rounded its shape away"):
+        engine(far.astype(np.float32))
+
+
+def test_stray_points_change_nothing(engine):
+    cloud = networks.objects(1000)
+    strays = np.float32([[[40, 0, 0], [0, 0, -7], [3e5, 1, 1]]])
+    np.testing.assert_array_equal(engine(np.concatenate([strays, cloud], 1)), engine(cloud))
+
+
+def test_a_cloud_in_other_units_misses_a_fixed_grid_and_is_refused():
+    engine = graphs.engine_of(onnx.load(pretrained.path_of("voxnet-binary-sydney")), int1=True)
+    car = networks.objects(400)[0] * 3
+    scores = engine([car, np.concatenate([car, [[900, 0, 0]]]), car * 3])
+    np.testing.assert_array_equal(scores[0], scores[1])
+    for units in (100, 1000):
+        with pytest.raises(Error, match=r"cloud 1 mostly misses .* millimetres"):
+            engine([car, car * units])
 
 
 @pytest.mark.parametrize("threads", [1, 2])

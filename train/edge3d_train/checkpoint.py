@@ -63,6 +63,8 @@ class Checkpoint:
         if version > FORMAT_VERSION:
             raise Error(f"{path} was saved by a newer edge3d. Upgrade edge3d to open it.")
         with explained(f"{path} is damaged"):
+            if version < 3:  # Those models kept every point.
+                contents["recipe"]["model"]["drop_strays"] = False
             return cls(**contents | {"recipe": recipe_from(contents["recipe"])})
 
     def compact(self) -> "Checkpoint":

@@ -30,6 +30,7 @@ class ModelSettings:
     # Voxel networks: a cell's side. Zero fits each cloud to the grid. So does leaving it out,
     # which is refused when fine-tuning a model that has a cell size.
     cell: float | None = None
+    drop_strays: bool = True  # Classifiers and segmenters: see `edge3d.ops.drop_strays`.
     width: float = 1.0  # Point networks and detectors: multiplies their channels.
     sensor_height: float = 1.73  # Detectors: metres above the ground. This is KITTI's.
 

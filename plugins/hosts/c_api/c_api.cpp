@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/isa.h"
+#include "core/object_checks.h"
 #include "core/operator.h"
 #include "core/variant.h"
 #include "hosts/c_api/edge3d_ops.h"
@@ -139,6 +140,12 @@ const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inpu
                             void* const* buffers, void* workspace, void* stream) {
   return guarded(
       [&] { Call(op, inputs, input_count).run(buffers, CudaLaunch{stream, workspace}); });
+}
+
+const char* edge3d_check_objects(const void* clouds, int64_t batch, int64_t count,
+                                 float grid_side) {
+  return guarded(
+      [&] { check_objects(static_cast<const Point*>(clouds), batch, count, grid_side); });
 }
 
 int edge3d_has_cuda() { return kWithCuda; }

@@ -50,6 +50,10 @@ const char* edge3d_run_cpu(const edge3d_operator* op, const edge3d_tensor* input
 const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
                             void* const* buffers, void* workspace, void* stream);
 
+/* Refuses float32 clouds [batch, count, 3] that a network of centred objects cannot make sense of.
+ * `grid_side` is its fixed grid's, in metres, or zero. */
+const char* edge3d_check_objects(const void* clouds, int64_t batch, int64_t count, float grid_side);
+
 int edge3d_has_cuda(void);
 
 /* The instruction sets that this processor runs, slowest first. NULL past the last. */

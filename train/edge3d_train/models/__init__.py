@@ -46,7 +46,7 @@ class Recognizer(nn.Module):
     """A network behind its preprocessing. It takes raw points [B, N, 3], z up.
 
     A classifier gives scores [B, classes]. A segmenter gives each point's label [B, N], which is
-    -1 if it is absent, the part scores of the points that it keeps [B, kept, parts], and each
+    -1 if it is absent or a stray, the part scores of the points that it keeps [B, kept, parts], and each
     point's nearest among those [B, N].
     """
 
@@ -60,13 +60,15 @@ class Recognizer(nn.Module):
         self.output_names = ["labels", "scores", "nearest"] if self.segments else ["scores"]
 
     def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        dtype = points.dtype
+        points = ops.drop_strays(points) if self.settings.drop_strays else points
         if self.settings.network in voxel.LAYOUTS:
             grid = ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell or 0.0)
-            return self.network(grid.to(points.dtype))
+            return self.network(grid.to(dtype))
         normalized = ops.normalize(points)
         limit = SEGMENTERS[self.settings.network].points if self.segments else CLASSIFIER_POINTS
         kept = ops.downsample(normalized, limit)
-        scores = self.network(kept.to(points.dtype))
+        scores = self.network(kept.to(dtype))
         if not self.segments:
             return scores
         nearest, distances = (x.squeeze(2) for x in ops.knn(kept, normalized, 1))
