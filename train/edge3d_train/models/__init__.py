@@ -46,8 +46,8 @@ class Recognizer(nn.Module):
     """A network behind its preprocessing. It takes raw points [B, N, 3], z up.
 
     A classifier gives scores [B, classes]. A segmenter gives each point's label [B, N], which is
-    -1 if it is absent or a stray, the part scores of the points that it keeps [B, kept, parts], and each
-    point's nearest among those [B, N].
+    -1 if it is absent or a stray, the part scores of the points that it keeps [B, kept, parts],
+    and each point's nearest among those [B, N].
     """
 
     def __init__(self, settings: ModelSettings, classes: int) -> None:
