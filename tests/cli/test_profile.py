@@ -35,7 +35,8 @@ def test_profile_finds_its_source_model_or_says_that_it_is_gone(cli, backend):
     report = cli("profile out/engine.plan --seconds 0.1 --batch 2 --json")
     engine, baseline = report["engine"], report["baselines"][0]
     assert baseline["weight_bytes"] > 27 * engine["weight_bytes"]
-    assert [x["name"] for x in engine["layers"]] == ["voxelize", "conv1", "conv2", "fc1", "fc2"]
+    names = [x["name"] for x in engine["layers"]]
+    assert names == ["dropstrays", "voxelize", "conv1", "conv2", "fc1", "fc2"]
     assert engine["footprint"]["peak_host_bytes"] > 0 and report["shapes"] == "points:2x2048x3"
 
     Path("model.onnx").rename("moved.onnx")

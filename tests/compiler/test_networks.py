@@ -106,10 +106,13 @@ def test_five_million_points(name):
     assert_close(scores_of(engine, huge), torch_scores(name, huge))
 
 
-def test_voxnet_lowers_to_five_kernels_on_packed_bits():
+def test_voxnet_lowers_to_six_kernels_on_packed_bits():
     assert graphs.operators(
         lower(onnx.load(networks.exported("voxnet-binary")), int1=True).model
-    ) == [*("VoxelizeBits", "PackedConv", "PackedConv", "PackedLinear", "PackedLinearFloat")]
+    ) == [
+        "DropStrays",
+        *("VoxelizeBits", "PackedConv", "PackedConv", "PackedLinear", "PackedLinearFloat"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -125,7 +128,8 @@ def test_fastpointnn_samples_once_and_writes_no_float_edges(name, kernel):
 def test_the_baseline_is_the_network_that_a_float_user_would_ship():
     baseline = lower_baseline(onnx.load(networks.exported("voxnet-binary"))).model
     assert graphs.operators(baseline) == [
-        *("Voxelize", "Conv", "Relu", "Conv", "Relu", "MaxPool", "Flatten", "Gemm", "Relu", "Gemm")
+        "DropStrays",
+        *("Voxelize", "Conv", "Relu", "Conv", "Relu", "MaxPool", "Flatten", "Gemm", "Relu", "Gemm"),
     ]
     points = graphs.operators(
         lower_baseline(onnx.load(networks.exported("fastpointnn-binary"))).model
