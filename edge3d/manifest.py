@@ -24,6 +24,7 @@ POINTS_FIRST, CHANNELS_FIRST, GRID = "BNC", "BCN", "BCXYZ"
 XYZ = ["x", "y", "z"]
 
 USUAL_POINTS = 2048
+USUAL_SWEEP = 120_000
 _USUAL_SIZE = 64  # Of any other free axis.
 
 
@@ -43,6 +44,8 @@ class Port:
     is_centred: bool = False  # The graph starts by centring it, so moving it changes nothing.
     grid_side: float | None = None  # In metres, of a fixed grid about the cloud's centre.
     preprocessing: list[str] = field(default_factory=list)  # Operators, with their attributes.
+    # Only for a sweep: the least and the greatest x, y and z that the graph looks at.
+    bounds: list[list[float]] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "is_cloud", self.layout in (POINTS_FIRST, CHANNELS_FIRST))
@@ -64,7 +67,7 @@ class Port:
         return any(isinstance(size, str) for size in self.shape)
 
     def usual_shape(self, batch: int = 1) -> list[int]:
-        free = USUAL_POINTS if self.is_cloud else _USUAL_SIZE
+        free = USUAL_SWEEP if self.bounds else USUAL_POINTS if self.is_cloud else _USUAL_SIZE
         return [
             size if isinstance(size, int) else free if axis else batch
             for axis, size in enumerate(self.shape)

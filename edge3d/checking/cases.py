@@ -69,6 +69,12 @@ _KINDS = (
     _Kind("a cloud with absent points", change=_partly_absent),
 )
 
+# A sweep has one scale, and stock ONNX Runtime takes a second over each, however few its points.
+_SWEEP_KINDS = (
+    _Kind("a street", size=0.1),
+    _Kind("a street with absent points", size=0.3, change=_partly_absent),
+)
+
 
 def made_up_cases(
     ports: Sequence[Port],
@@ -97,7 +103,7 @@ def made_up_cases(
     may_pad = all(port.absent_rows_safe for port in ports)
     return [
         Case(kind.name, functools.partial(draw, kind))
-        for kind in _KINDS
+        for kind in (_SWEEP_KINDS if any(port.bounds for port in ports) else _KINDS)
         if (may_pad or kind.change is not _partly_absent)
         # Float16 ends at 65,504, and a model of unit size has no meaning there either.
         and not (fp16 and kind.scale > 100)

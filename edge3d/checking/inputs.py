@@ -1,7 +1,7 @@
 """Inputs that edge3d makes up, to check and time an engine.
 
 Binary kernels skip empty space, so their speed depends on the data. Clouds and grids here are
-therefore the surfaces of furniture-like objects, not noise.
+therefore the surfaces of furniture-like objects, or sweeps of a street, not noise.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from edge3d.checking.street import street
 from edge3d.errors import Error
 from edge3d.manifest import GRID, Port
 
@@ -82,6 +83,10 @@ def made_up(port: Port, shape: Sequence[int], rng: np.random.Generator) -> np.nd
     values: np.ndarray
     if not port.dtype.startswith("float"):
         values = rng.integers(2, size=shape)
+    elif port.bounds:
+        (*_, floor), (*_, ceiling) = port.bounds
+        ground = floor + (ceiling - floor) / 3
+        values = np.stack([street(shape[1], rng, ground)[0] for _ in range(shape[0])])
     elif port.is_cloud:
         count = shape[port.point_axis]
         values = rng.random((shape[0], count, len(port.fields)))

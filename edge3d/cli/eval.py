@@ -43,10 +43,29 @@ def eval(
     shipped_name = manifest.source.path if manifest.source.is_shipped else ""
     seen = manifest.training_splits or pretrained.training_splits(shipped_name)
     test = load(data).for_scoring(fold, seen, held_out)
-    if task == "segment":
+    if task == "detect":
+        _detection(engine, test, json)
+    elif test.scenes is not None:
+        raise Error("this data has boxes, and the engine is no detector. Give it labelled clouds.")
+    elif task == "segment":
         _segmentation(engine, test, json)
     else:
         _classification(engine, test, confusion, json)
+
+
+def _detection(engine: "Engine", test: "Dataset", json: bool) -> None:
+    from edge3d.tasks.detect.sweeps import evaluate
+
+    results = evaluate(engine, test.labelled_sweeps())
+    if json:
+        print_json({"count": len(test), "average_precision": results})
+        return
+    rows = [
+        (x.label, x.difficulty, x.objects, x.overlap, f"{100 * x.in_3d:.1f}", f"{100 * x.bev:.1f}")
+        for x in results
+    ]
+    table(("class", "difficulty", "objects", "IoU", "3D AP", "BEV AP"), rows, text_columns=2)
+    say(f"\n{len(test)} sweeps: average precision at 40 recalls, by KITTI's rules")
 
 
 def _segmentation(engine: "Engine", test: "Dataset", json: bool) -> None:

@@ -1,24 +1,28 @@
 """edge3d export"""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from edge3d import pretrained
-from edge3d.cli.options import Inputs, InputShapes, Json, output_option, shapes_option
+from edge3d.cli.options import Inputs, InputShapes, Json, count_option, output_option, shapes_option
 from edge3d.cli.output import print_json
 from edge3d.errors import Error, import_extra
 from edge3d.files import refuse_overwriting
-from edge3d.manifest import GRID, USUAL_POINTS, Port
+from edge3d.manifest import GRID, USUAL_POINTS, USUAL_SWEEP, Port
 from edge3d.terminal import format_bytes, say
 
 if TYPE_CHECKING:
     from edge3d_export.exporter import ExportReport
+    from edge3d_train.models.bevnet import Detector
 
-_OWN = "Your own torch model"
+_OWN, _DETECTORS = "Your own torch model", "Detectors"
+_FARTHEST = 200  # Metres.
 
 
 def export(
@@ -35,28 +39,90 @@ def export(
     shapes: Annotated[
         InputShapes | None, shapes_option("Its inputs, such as points:1x3x1024.", _OWN)
     ] = None,
+    reach: Annotated[
+        str | None,
+        typer.Option(
+            "--range",
+            metavar="METRES",
+            help="To every side, such as 70, or along x and y, such as 0:70,-40:40.",
+            rich_help_panel=_DETECTORS,
+        ),
+    ] = None,
+    sensor_height: Annotated[
+        float | None,
+        typer.Option(metavar="METRES", help="Above the ground.", rich_help_panel=_DETECTORS),
+    ] = None,
+    capacity: Annotated[int | None, count_option("The most boxes in a sweep.", _DETECTORS)] = None,
     json: Json = False,
 ) -> None:
     """Write a checkpoint, or your own torch model, as portable ONNX."""
     import_extra("torch", "train")
     from edge3d_export.user_model import is_user_model
 
+    coverage = _Coverage(reach, sensor_height, capacity)
     if is_user_model(source):
+        coverage.refuse()
         report = _export_own_model(source, output, inputs, weights, shapes)
     elif weights or shapes:
         raise Error(
             "a checkpoint has its own weights and shapes. Leave --weights and --shapes out."
         )
     else:
-        report = _export_checkpoint(source, output, inputs)
+        report = _export_checkpoint(source, output, inputs, coverage)
     size = Path(output).stat().st_size
     if json:
         print_json({"path": output, "file_bytes": size} | vars(report))
         return
     if report.swapped:
         say(f"Swapped for edge3d's operators: {', '.join(report.swapped)}.")
+    for name, why in report.kept.items():
+        say(f"Kept {name} as it is, because {why}.")
+    for axis, why in report.fixed_axes.items():
+        say(f"Fixed {axis}, because {why}.")
     say(f"Against torch, {report.check}.")
     say(f"Wrote {output} ({format_bytes(size)}), of {'; '.join(map(str, report.inputs))}.")
+
+
+@dataclass(frozen=True)
+class _Coverage:
+    """What the user asks of a detector. None keeps the model's own."""
+
+    reach: str | None
+    sensor_height: float | None
+    capacity: int | None
+
+    def refuse(self) -> None:
+        if any(value is not None for value in vars(self).values()):
+            raise Error(
+                "--range, --sensor-height and --capacity are for a detector's checkpoint. "
+                "Leave them out."
+            )
+
+    def apply(self, model: "Detector") -> None:
+        from edge3d_train.models.bevnet import MOST_BOXES
+
+        if self.reach is not None:
+            x, y = _parse_range(self.reach)
+            model.area = replace(model.area, x=x, y=y)
+        if self.sensor_height is not None:
+            if not abs(self.sensor_height) <= _FARTHEST:
+                raise Error(f"a sensor cannot be {self.sensor_height} m up. Give it in metres.")
+            model.area = replace(model.area, sensor_height=self.sensor_height)
+        model.capacity = self.capacity or model.capacity
+        if model.capacity > MOST_BOXES:
+            raise Error(f"--capacity can be at most {MOST_BOXES}. Lower it.")
+
+
+def _parse_range(text: str) -> list[tuple[float, float]]:
+    spelled = text if ":" in text else f"-{text}:{text},-{text}:{text}"
+    found = re.fullmatch("N:N,N:N".replace("N", r" *([-+]?\d+\.?\d*) *"), spelled)
+    spans = [(float(found[i]), float(found[i + 1])) for i in (1, 3)] if found else []
+    if not spans or not all(-_FARTHEST <= low < high <= _FARTHEST for low, high in spans):
+        raise Error(
+            f"cannot cover the range {text}. Give metres, up to {_FARTHEST}, as 70 or as "
+            "0:70,-40:40."
+        )
+    return spans
 
 
 def _examples(shapes: Mapping[str, Sequence[int]]) -> tuple[Any, ...]:
@@ -74,13 +140,24 @@ def _examples(shapes: Mapping[str, Sequence[int]]) -> tuple[Any, ...]:
     )
 
 
+def _example_sweep(sensor_height: float) -> tuple[Any, ...]:
+    import numpy as np
+
+    from edge3d.checking.street import street
+
+    return (street(USUAL_SWEEP // 4, np.random.default_rng(1), -sensor_height)[0][None],)
+
+
 def _is_grid(shape: Sequence[int]) -> bool:
     return len(shape) == len(GRID) and shape[1] == 1
 
 
-def _export_checkpoint(source: str, output: str, inputs: str | None) -> "ExportReport":
+def _export_checkpoint(
+    source: str, output: str, inputs: str | None, coverage: _Coverage
+) -> "ExportReport":
     from edge3d_export import export
     from edge3d_train.checkpoint import BEST, LAST, Checkpoint
+    from edge3d_train.models.bevnet import Detector
 
     path = Checkpoint.locate(source)
     refuse_overwriting(
@@ -88,11 +165,20 @@ def _export_checkpoint(source: str, output: str, inputs: str | None) -> "ExportR
     )
     checkpoint = Checkpoint.load(source)
     model = checkpoint.model()
+    if isinstance(model, Detector):
+        coverage.apply(model)
+        height = model.area.sensor_height
+        task, settings, example = "detect", {"sensor_height": height}, _example_sweep(height)
+    else:
+        coverage.refuse()
+        task, settings = "segment" if model.segments else "classify", {}
+        example = _examples({"points": [2, USUAL_POINTS, 3]})
     return export(
         model,
-        _examples({"points": [2, USUAL_POINTS, 3]}),
+        example,
         output,
-        task="segment" if model.segments else "classify",
+        task=task,
+        settings=settings,
         labels=checkpoint.labels,
         training_splits=checkpoint.training_splits or pretrained.training_splits(source),
         output_names=model.output_names,

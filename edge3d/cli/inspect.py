@@ -53,6 +53,9 @@ def _print_details(port: Port) -> None:
             "absent rows": "ignored" if port.absent_rows_safe else "not ignored: do not pad",
             "preprocessing": ", then ".join(port.preprocessing) or "none",
         }
+    if port.bounds:
+        spans = zip("xyz", *port.bounds, strict=True)
+        details["looks at"] = ", ".join(f"{axis} {low:g} to {high:g}" for axis, low, high in spans)
     for key, text in details.items():
         if text:
             say(f"  {key:14} {port.name}: {text}")

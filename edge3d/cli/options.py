@@ -70,7 +70,7 @@ Inputs = Annotated[
 ]
 Data = Annotated[
     str,
-    typer.Option(metavar="PATH", help="A .npz pack, a published data set or a folder of classes."),
+    typer.Option(metavar="PATH", help="A .npz pack, a published data set or your own folder."),
 ]
 Fold = Annotated[int | None, typer.Option(help="The held-out fold of a cross-validated data set.")]
 Layout = Annotated[

@@ -10,7 +10,7 @@ from edge3d.cli import options
 from edge3d.cli.output import print_json
 from edge3d.errors import Error
 from edge3d.files import refuse_overwriting
-from edge3d.terminal import table, track
+from edge3d.terminal import note, say, table, track
 
 if TYPE_CHECKING:
     import numpy as np
@@ -25,13 +25,19 @@ def run(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Clouds, meshes or bags.")],
     top: Annotated[int, options.count_option("Classes to show.")] = 3,
     output: Annotated[str, options.output_option("DIR", "For a segmenter's PLY files.")] = ".",
+    picture: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Draw a detector's scene from above.")
+    ] = None,
+    min_score: Annotated[
+        float, typer.Option(min=0, max=1, metavar="SCORE", help="Of a detector's boxes.")
+    ] = 0.5,
     layout: options.Layout = None,
     columns: options.Columns = None,
     topic: options.Topic = None,
     threads: options.Threads = 1,
     json: options.Json = False,
 ) -> None:
-    """Label cloud or mesh files."""
+    """Label cloud or mesh files, or find the objects in sweeps."""
     from edge3d.io import read_points, without_missing_returns
     from edge3d.runtime.engine import Engine
     from edge3d.tasks import task_of
@@ -44,7 +50,14 @@ def run(
         )
         for file in track(files, "Running")
     )
-    if task_of(engine) == "segment":
+    task = task_of(engine)
+    if picture:
+        if task != "detect" or len(files) > 1:
+            raise Error("--picture draws one sweep of a detector. Give one file, or leave it out.")
+        refuse_overwriting(picture, [engine_path, *files])
+    if task == "detect":
+        _detect(engine, clouds, min_score, picture, json)
+    elif task == "segment":
         _segment(engine, clouds, _output_paths(files, output, engine_path), json)
     else:
         _classify(engine, clouds, top, json)
@@ -64,6 +77,47 @@ def _classify(engine: "Engine", clouds: Clouds, top: int, json: bool) -> None:
         print_json(results)
     else:
         table(("file", "label", "score", "then"), rows, text_columns=4)
+
+
+def _detect(
+    engine: "Engine", clouds: Clouds, min_score: float, picture: str | None, json: bool
+) -> None:
+    from edge3d.tasks.detect.picture import save_scene
+    from edge3d.tasks.detect.sweeps import class_names, detect
+
+    results: list[dict[str, Any]] = []
+    for file, points in clouds:
+        found = detect(engine, points, file).above(min_score)
+        names = class_names(engine, found)
+        boxes = [
+            {"label": names[label], "score": score, "centre": x[:3], "size": x[3:6], "yaw": x[6]}
+            for x, score, label in zip(
+                found.boxes.tolist(), found.scores.tolist(), found.labels, strict=True
+            )
+        ]
+        is_full = found.overflow > min_score
+        results.append({"file": file, "points": len(points), "boxes": boxes, "is_full": is_full})
+        if is_full:
+            note(
+                f"{file} has more objects than the engine has room for, so some are missing. "
+                "Export the model again with a larger --capacity."
+            )
+        if picture:
+            save_scene(picture, points, found, names)
+    if json:
+        print_json(results)
+        return
+    for result in results:
+        say(f"{result['file']}: {len(result['boxes'])} found, in metres and radians")
+        if result["boxes"]:
+            columns = ("label", "score", "x", "y", "z", "length", "width", "height", "yaw")
+            table(columns, [_box_row(**box) for box in result["boxes"]])
+
+
+def _box_row(
+    label: str, score: float, centre: list[float], size: list[float], yaw: float
+) -> list[str]:
+    return [label, *(f"{value:.2f}" for value in (score, *centre, *size, yaw))]
 
 
 def _output_paths(files: Sequence[str], folder: str, engine_path: str) -> dict[str, Path]:

@@ -77,6 +77,7 @@ def _input_port(graph: ir.Graph, value: ir.Value, layout: str | None) -> Port:
         is_centred=_is_centred(value),
         grid_side=next(filter(None, sides), None),
         preprocessing=[_describe(node) for node, _ in steps],
+        bounds=next((x.bounds(**attributes(node)) for node, x in steps if x and x.bounds), None),
     )
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from edge3d.errors import Error
 from edge3d.ops.body_parts import constants, masked, ones_at
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
@@ -84,6 +86,14 @@ BirdsEye <corner, shape, cell, slice_height, margin> (points) => (grid) {{
 }}
 """
 
+
+def _bounds(
+    corner: list[float], shape: list[int], cell: float, slice_height: float, margin: int
+) -> list[list[float]]:
+    sides, margins = np.array([cell, cell, slice_height]), np.array([margin, margin, 0])
+    return [(corner + cells * sides).round(3).tolist() for cells in (margins, shape - margins)]
+
+
 declare(
     Schema(
         "BirdsEye",
@@ -92,5 +102,6 @@ declare(
         clouds=(0,),
         gives_occupancy=True,
         metric_attribute="cell",
+        bounds=_bounds,
     )
 )

@@ -40,6 +40,8 @@ class Schema:
     grid_side: Callable[..., float] | None = None
     # An attribute that is a length in metres unless it is zero, so that the input's units matter.
     metric_attribute: str | None = None
+    # From its attributes, the opposite corners of the fixed region that it reads of a sweep.
+    bounds: Callable[..., list[list[float]]] | None = None
 
 
 SCHEMAS: dict[str, Schema] = {}

@@ -27,6 +27,8 @@ class Input:
         self.port = port
         self._dtype = np.dtype(port.dtype)
         self._may_pad = port.absent_rows_safe and port.layout == POINTS_FIRST
+        # A sweep in which nothing returned has an answer: no objects.
+        self._may_be_empty = self._may_pad and port.bounds is not None
         self._drops_absent = (
             drops_absent and port.is_cloud and isinstance(port.shape[port.point_axis], str)
         )
@@ -37,11 +39,15 @@ class Input:
             value = self._convert(value)
             if type(value) is Ragged:
                 return self._without_absent_rows(value)
+        if self._may_be_empty and value.shape[1:] == (0, 3):
+            value = np.full((len(value), 1, 3), np.nan, self._dtype)
         if value.shape != self._accepted_shape:
             self.port.check_shape(value.shape)
             self._accepted_shape = value.shape
         if self.port.is_centred and (fault := fault_in_objects(value, self.port.grid_side or 0)):
             raise UnsuitableInput(fault)
+        if self._may_be_empty:
+            return value
         if self._may_pad:
             if not self.port.is_centred:  # That check has covered it.
                 for index in np.flatnonzero(~np.isfinite(value[:, 0]).all(axis=1)).tolist():
@@ -60,7 +66,8 @@ class Input:
     def _as_array(self, array: np.ndarray) -> np.ndarray:
         if not np.can_cast(array.dtype, self._dtype, "same_kind"):
             raise Error(f"{self.port.name} must be {self._dtype}, not {array.dtype}.")
-        self.port.check_shape(array.shape)
+        if not (self._may_be_empty and array.shape[1:] == (0, 3)):
+            self.port.check_shape(array.shape)
         if self.port.is_centred and not np.can_cast(array.dtype, np.float32):
             array = recentred(array)
         with np.errstate(over="ignore"):

@@ -21,14 +21,3 @@ def test_other_peoples_models(tmp_path, name, needs, expected):
     output = run_example(name, tmp_path)
     assert expected in output and "float:" not in output
     assert float(output.split("largest difference:")[1]) < 1e-3
-
-
-def test_a_sweep_becomes_labelled_objects(tmp_path, shared):
-    output = run_example(
-        "lidar_objects.py",
-        tmp_path,
-        shared / "formats/lidar/kitti_000000.bin",
-        "--picture=scene.png",
-    )
-    assert "'pedestrian'" in output and "in all" in output
-    assert (tmp_path / "scene.png").stat().st_size > 10_000

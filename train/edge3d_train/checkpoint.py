@@ -13,6 +13,7 @@ from edge3d.files import StrPath, replacing
 from edge3d.nn import BinaryLayer
 from edge3d.ops.binary_conv import from_file_bits, to_file_bits
 from edge3d_train.models import Model, model_from
+from edge3d_train.models.proposals import Block
 from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
 FORMAT_VERSION = 3  # Earlier versions lack some recipe settings, which take their defaults.
@@ -71,7 +72,7 @@ class Checkpoint:
         """For shipping: no optimiser, each binary layer's weights as signs and magnitudes, and
         large real weights in float16."""
         weights = dict(self.weights)
-        for name, layer in self.model().named_modules():
+        for name, layer in self._trainable_model().named_modules():
             if isinstance(layer, BinaryLayer):
                 signs = to_file_bits((weights.pop(f"{name}.weight") >= 0).numpy())
                 weights[f"{name}.signs"] = torch.from_numpy(signs)
@@ -95,7 +96,7 @@ class Checkpoint:
                 f"--set model.cell={own.cell} to keep them, or --set model.cell=0 to fit each "
                 "cloud to the grid."
             )
-        model, weights = model_from(settings, len(labels)), self.model().state_dict()
+        model, weights = model_from(settings, len(labels)), self._trainable_model().state_dict()
         if labels != self.labels:
             # The weights to drop are those whose shape depends on the number of classes.
             two, three = (model_from(own, count).state_dict() for count in (2, 3))
@@ -104,6 +105,14 @@ class Checkpoint:
         return model
 
     def model(self) -> Model:
+        """As it is exported, in evaluation mode."""
+        model = self._trainable_model()
+        for block in list(model.modules()):
+            if isinstance(block, Block) and block.binary:
+                block.make_exact()
+        return model
+
+    def _trainable_model(self) -> Model:
         model = model_from(self.recipe.model, len(self.labels))
         with explained("the checkpoint's weights do not fit its network"):
             weights = dict(self.weights)

@@ -36,9 +36,13 @@ class Camera:
         return (within[..., 0] & within[..., 1]).sum(1) > 0
 
     def heights(self, boxes: np.ndarray) -> np.ndarray:
-        """Of each box in the picture, in pixels."""
-        levels = boxes[:, 2, None] + boxes[:, 5, None] * np.repeat([-0.5, 0.5], 4)
-        corners = np.dstack([np.tile(footprints(boxes), (1, 2, 1)), levels])
+        """Of each box in the picture, in pixels, once it is upright to the camera."""
+        upright = np.cross(self.projection[0, :3], self.projection[2, :3])
+        upright = upright / upright[2]
+        around = footprints(boxes) - boxes[:, None, :2]
+        level = np.dstack([around, -around @ upright[:2]])
+        half = boxes[:, None, 5:6] / 2 * upright
+        corners = boxes[:, None, :3] + np.concatenate([level - half, level + half], 1)
         return np.ptp(self.pixels(corners)[..., 1].clip(0, self.size[1] - 1), axis=1)
 
 

@@ -12,7 +12,9 @@ from edge3d_train.models.refiner import Refinement, Refiner
 
 CAPACITY = 64
 _PEAKS_PER_BOX = 4
+MOST_BOXES = 3840 // _PEAKS_PER_BOX  # TensorRT sorts no more values than that.
 _LEAST_LOGIT = -2.5  # Of a proposal: a score of 0.08.
+_LEAST_SCORE = 0.05  # Of a refined box.
 _ELBOW_ROOM = 0.1  # Metres by which a box may miss its duplicate's centre.
 
 
@@ -58,12 +60,14 @@ class Detector(nn.Module):
 
     def _detect(self, points: Tensor) -> tuple[Tensor, ...]:
         boxes, logits, is_used, overflow = self._propose(points)
-        refined = self.refiner(points, boxes)
+        # The second look has the points of a better box, which lifts mean overlap by a point.
+        refined = self.refiner(points, self.refiner(points, boxes).boxes())
         boxes, by_class = refined.boxes(), (logits.sigmoid() * refined.quality.sigmoid()).sqrt()
-        scores = torch.where(is_used, by_class.amax(2), 0.0)
+        scores = by_class.amax(2)
+        scores = torch.where(is_used & (scores > _LEAST_SCORE), scores, 0.0)
         rows, scores = ops.distinct_boxes(boxes, scores, self.capacity, _ELBOW_ROOM)
         labels = torch.where(scores > 0, by_class.argmax(2).gather(1, rows), 0)
-        return torch.where(scores[..., None] > 0, _take(boxes, rows), 0.0), scores, labels, overflow
+        return _take(boxes, rows, scores > 0), scores, labels, overflow
 
     def _propose(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         peaks = _PEAKS_PER_BOX * self.capacity
@@ -75,8 +79,8 @@ class Detector(nn.Module):
         scores = torch.where(heights > 0, (heights + PRIOR).sigmoid(), 0.0)
         rows, kept = ops.distinct_boxes(boxes, scores, self.capacity + 1, _ELBOW_ROOM)
         overflow = torch.cat([kept[:, -1:], scores[:, -1:]], 1).amax(1)
-        rows = rows[:, :-1]
-        return _take(boxes, rows), _take(logits, rows) + PRIOR, kept[:, :-1] > 0, overflow
+        rows, is_used = rows[:, :-1], kept[:, :-1] > 0
+        return _take(boxes, rows, is_used), _take(logits + PRIOR, rows, is_used), is_used, overflow
 
     def _maps(self, points: Tensor) -> Tensor:
         area = self.area
@@ -88,5 +92,6 @@ class Detector(nn.Module):
         return maps.index_put_(tuple(cells.places.T), outputs).permute(0, 3, 1, 2)
 
 
-def _take(x: Tensor, rows: Tensor) -> Tensor:
-    return x.gather(1, rows[..., None].expand(-1, -1, x.shape[2]))
+def _take(x: Tensor, rows: Tensor, is_used: Tensor) -> Tensor:
+    taken = x.gather(1, rows[..., None].expand(-1, -1, x.shape[2]))
+    return torch.where(is_used[..., None], taken, 0.0)

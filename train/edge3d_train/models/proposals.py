@@ -23,6 +23,8 @@ PITCH = STRIDE * CELL[0]  # Between the cells that propose boxes.
 _FLOOR, _WAIST = -1.27, 0.73  # From the ground: where the lowest slice starts, and a usual centre.
 BOX_CODE = 8
 PRIOR = -4.0  # The logit of a cell whose features are zero, as an empty cell's are.
+# Binary places. Their products are exact in float32 up to 32, which activations seldom reach.
+_SCALE_BITS, _SLOPE_BITS = 13, 6
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Block(nn.Module):
         self.conv = (BinaryConv2d if binary else nn.Conv2d)(
             inputs, outputs, size, stride, padding=1, bias=False
         )
-        self.norm = nn.BatchNorm2d(outputs)
+        self.norm: nn.Module = nn.BatchNorm2d(outputs)
         self.activation = nn.PReLU(outputs)
         self.shift = nn.Parameter(torch.full((outputs, 1, 1), -0.3))  # Centres PReLU's output.
 
@@ -88,8 +90,38 @@ class Block(nn.Module):
         y = self._finish(sums[:, :, None, None]).flatten(1)
         return y + x if self.stride == 1 else y
 
+    @torch.no_grad()
+    def make_exact(self) -> None:
+        """Rounds a trained binary block's constants so that float32 computes it without error.
+
+        The shortcut carries real values into later signs, and a sweep has millions of those. With
+        free constants, two runtimes would round some sign differently on most sweeps.
+        """
+        norm: Any = self.norm.double()
+        assert isinstance(self.conv, BinaryConv2d)
+        alpha, gain = self.conv.double().alpha(), norm.weight / (norm.running_var + norm.eps).sqrt()
+        scale = _rounded(gain * alpha, _SCALE_BITS)
+        offset = _rounded(norm.bias - scale * norm.running_mean / alpha, _SCALE_BITS)
+        self.norm = _Affine(scale.float(), offset.float())
+        self.conv.float().weight.copy_(sign(self.conv.weight))
+        self.activation.weight.copy_(_rounded(self.activation.weight, _SLOPE_BITS))
+        self.shift.copy_(_rounded(self.shift, _SCALE_BITS))
+
     def _finish(self, sums: Tensor) -> Tensor:
         return self.activation(self.norm(sums)) + self.shift
+
+
+class _Affine(nn.Module):
+    def __init__(self, scale: Tensor, offset: Tensor) -> None:
+        super().__init__()
+        self.scale, self.offset = (nn.Buffer(x[:, None, None]) for x in (scale, offset))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * self.scale + self.offset
+
+
+def _rounded(x: Tensor, bits: int) -> Tensor:
+    return (x * 2**bits).round() / 2**bits
 
 
 class Proposals(nn.Module):

@@ -70,7 +70,7 @@ class Refiner(nn.Module):
         handedness = torch.where(along * across < 0, -1.0, 1.0).to(boxes.dtype)
         local, counts = ops.points_in_boxes(points, proposals, POINTS, MARGIN)
         mirror = handedness * _row(boxes, 0, 1, 0) + _row(boxes, 1, 0, 1)
-        local = local.to(boxes.dtype) * mirror[:, :, None]
+        lifted = local.to(boxes.dtype) @ (mirror[..., None] * self.lift.weight.T)
 
         distance = (along * along + across * across + 1).sqrt()
         bearing = torch.cat([along, across], 2).abs() / distance
@@ -78,7 +78,7 @@ class Refiner(nn.Module):
         heading = (2 * yaw).cos(), (2 * yaw).sin() * handedness
         shape = sizes - _row(boxes, 3, 1, 1)
         context = torch.cat([shape, *heading, bearing, distance / 20 - 1, crowding], 2)
-        each = self.per_point(self.lift(local) + self.lift_context(context)[:, :, None])
+        each = self.per_point(lifted + self.lift_context(context)[:, :, None])
         # `max` has the cheaper gradient, and `amax` the simpler graph.
         pooled = each.max(2).values if self.training else each.amax(2)
         features = self.per_box(torch.cat([pooled, context], 2))

@@ -44,7 +44,7 @@ def _simplify(edit: Editor, *, keep_float64: bool) -> None:
     _drop_zero_biases(model)
     common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     tidy(model)
-    common.DeduplicateInitializersPass()(model)
+    common.DeduplicateInitializersPass(size_limit=_ANY_SIZE)(model)
     common.CommonSubexpressionEliminationPass()(model)
     common.OutputFixPass()(model)
 
