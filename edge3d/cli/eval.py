@@ -1,6 +1,7 @@
 """edge3d eval"""
 
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -26,22 +27,28 @@ def eval(
     confusion: Annotated[
         str | None, typer.Option(metavar="PICTURE", help="Draw a classifier's confusion matrix.")
     ] = None,
+    corrupt: Annotated[
+        Literal["strays", "heading", "hidden"] | None,
+        typer.Option(help="Add stray points to a classifier's clouds, turn them, or hide a part."),
+    ] = None,
     threads: Threads = 1,
     json: Json = False,
 ) -> None:
     """Score an engine on a data set's test split."""
     from edge3d.runtime.engine import Engine
     from edge3d.tasks import task_of
+    from edge3d.tasks.corruptions import corrupted
     from edge3d_train.data import load
 
     engine = Engine(engine_path, threads)
     task, manifest = task_of(engine), engine.manifest
+    if (confusion or corrupt) and task != "classify":
+        raise Error("--confusion and --corrupt are only for a classifier. Leave them out.")
     if confusion:
-        if task != "classify":
-            raise Error("only a classifier has a confusion matrix. Leave --confusion out.")
         refuse_overwriting(confusion, [engine_path, data])
     shipped_name = manifest.source.path if manifest.source.is_shipped else ""
     seen = manifest.training_splits or pretrained.training_splits(shipped_name)
+    held_out |= bool(shipped_name) and fold is None  # It has seen no user's files.
     test = load(data).for_scoring(fold, seen, held_out)
     if task == "detect":
         _detection(engine, test, json)
@@ -50,6 +57,7 @@ def eval(
     elif task == "segment":
         _segmentation(engine, test, json)
     else:
+        test = replace(test, clouds=corrupted(test.clouds, corrupt)) if corrupt else test
         _classification(engine, test, confusion, json)
 
 

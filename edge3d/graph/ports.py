@@ -88,7 +88,7 @@ def _is_centred(cloud: ir.Value) -> bool:
             return _is_centred(node.outputs[0])
         return schema is not None and schema.centres
 
-    return not cloud.is_graph_output() and all(map(centres, users(cloud)))
+    return not cloud.is_graph_output() and set(map(centres, users(cloud))) == {True}
 
 
 def _preprocessing(cloud: ir.Value) -> list[ir.Node]:

@@ -38,14 +38,16 @@ class Input:
         if type(value) is not np.ndarray or value.dtype != self._dtype:
             value = self._convert(value)
             if type(value) is Ragged:
+                if self.port.is_centred:
+                    self._check_objects(pad_clouds(value))
                 return self._without_absent_rows(value)
         if self._may_be_empty and value.shape[1:] == (0, 3):
             value = np.full((len(value), 1, 3), np.nan, self._dtype)
         if value.shape != self._accepted_shape:
             self.port.check_shape(value.shape)
             self._accepted_shape = value.shape
-        if self.port.is_centred and (fault := fault_in_objects(value, self.port.grid_side or 0)):
-            raise UnsuitableInput(fault)
+        if self.port.is_centred:
+            self._check_objects(value)
         if self._may_be_empty:
             return value
         if self._may_pad:
@@ -55,6 +57,10 @@ class Input:
         elif self.port.is_cloud and not np.isfinite(value).all():
             return self._without_absent_rows(value)
         return value
+
+    def _check_objects(self, clouds: np.ndarray) -> None:
+        if fault := fault_in_objects(clouds, self.port.grid_side or 0):
+            raise UnsuitableInput(fault)
 
     def _convert(self, value: Any) -> np.ndarray | Ragged:
         with explained(f"{self.port.name} must be an array of numbers"):

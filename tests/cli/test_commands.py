@@ -26,6 +26,7 @@ def test_from_a_folder_of_classes_to_a_scored_engine(cli, tmp_path):
     assert cli("export run -o model.onnx --json")["file_bytes"] < 150_000
     assert "1-bit" in cli("build model.onnx --int1")
     assert cli("eval engine.plan --data data --json")["accuracy"] == 1
+    assert cli("eval engine.plan --data data --corrupt strays --json")["accuracy"] == 1
     assert "accuracy 100" in cli("eval engine.plan --data data --confusion matrix.png")
     assert Path("matrix.png").read_bytes().startswith(b"\x89PNG")
     assert cli("run engine.plan data/table/test/0.npy --json")[0]["label"] == "table"

@@ -7,10 +7,11 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import edge3d
-from support import native_builds, networks
+from support import native_builds, networks, planted_faults
 from support.native_builds import ROOT
 
 pytestmark = pytest.mark.xdist_group("embedding")
@@ -72,13 +73,34 @@ def test_faults_are_messages(programs, plan, tmp_path):
         bad.write_bytes(content)
         done = classify(programs, bad, [cloud], tmp_path)
         assert done.returncode == 1 and ("damaged" in done.stderr or "not a whole" in done.stderr)
+    metric, foreign = tmp_path / "metric.plan", tmp_path / "foreign.plan"
+    edge3d.build("lightnet-binary-sydney", metric, int1=True, backend="onnxruntime")
+    onnx.save(planted_faults.smooth_model(), tmp_path / "foreign.onnx")
+    edge3d.build(tmp_path / "foreign.onnx", foreign, backend="onnxruntime")
     for path, clouds, message in [
         (tmp_path / "gone.plan", [cloud], "Check the path"),
         (plan, [cloud, cloud * np.nan], "cloud 1 has no finite point"),
         (plan, [cloud[:0]], "a cloud is empty"),
+        (plan, [cloud + 5e6], "float32 has rounded its shape away"),
+        (metric, [cloud * 1000], "millimetres"),
+        (foreign, [cloud, cloud[:2]], "must be of one size"),
+        (foreign, [cloud * [[1], [1], [np.nan]]], "which this model does not ignore"),
     ]:
         done = classify(programs, path, clouds, tmp_path)
         assert done.returncode == 1 and message in done.stderr
+
+
+def test_a_plan_of_the_first_format_runs_and_nothing_is_stored(programs, tmp_path, monkeypatch):
+    plan, home = ROOT / "tests/formats/v1/lightnet-binary.plan", tmp_path / "home"
+    clouds = [networks.objects(count)[0] for count in (500, 40)]
+    expected = edge3d.Engine(plan)(clouds)
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    for name in ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name)
+    rows = [line.split() for line in classify(programs, plan, clouds, tmp_path).stdout.splitlines()]
+    np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, atol=1e-4)
+    assert not list(home.iterdir())
 
 
 def test_the_tensorrt_side_compiles_against_each_set_of_headers():
