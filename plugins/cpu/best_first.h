@@ -66,7 +66,8 @@ class BestFirstSearch {
   static Key key(int32_t distance, int32_t index) { return Key{distance} << 32 | index; }
 
   template <class Region, class Grade>
-  void open(const PointTree& tree, int level, int index, const Region& query, const Grade& grade) {
+  __attribute__((flatten)) void open(const PointTree& tree, int level, int index,
+                                     const Region& query, const Grade& grade) {
     OpenFamily& family = open_.emplace_back();
     family.least_ids = tree.least_ids(level, index), family.level = level, family.index = index;
     for (int c = 0; c < kFanOut; c += kLanes)

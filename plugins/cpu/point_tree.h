@@ -9,18 +9,15 @@
 #include "core/cells.h"
 #include "cpu/point_columns.h"
 
-// These are the inner loops of every search, and GCC would not inline all that they call.
-#define EDGE3D_FLAT EDGE3D_INLINE __attribute__((flatten))
-
 namespace edge3d {
 namespace {
 
 // The bits of squared distances from a vector of points to a region: a Point, or a Box's nearest.
-EDGE3D_FLAT Ints distances_to(const Xyz<Floats>& points, const Point& p) {
+EDGE3D_INLINE Ints distances_to(const Xyz<Floats>& points, const Point& p) {
   return (Ints)squared_distance(points, p);
 }
 
-EDGE3D_FLAT Ints distances_to(const Xyz<Floats>& points, const Box& box) {
+EDGE3D_INLINE Ints distances_to(const Xyz<Floats>& points, const Box& box) {
   const auto corner = [](const Point& p) {
     return Xyz<Floats>{splat(p.x), splat(p.y), splat(p.z)};
   };
@@ -38,12 +35,12 @@ class PointTree {
     float low[3][kFanOut], high[3][kFanOut];
 
     // Of the children from `first`. NaN where there is no child.
-    EDGE3D_FLAT Ints distances(int first, const Point& p) const {
+    EDGE3D_INLINE Ints distances(int first, const Point& p) const {
       return (Ints)squared_distance_to_box(corners(low, first), corners(high, first), p);
     }
 
     // The same from a box, whose nearest point to a child is its nearest to the child's corner.
-    EDGE3D_FLAT Ints distances(int first, const Box& box) const {
+    EDGE3D_INLINE Ints distances(int first, const Box& box) const {
       const Xyz<Floats> from = corners(low, first);
       const Xyz<Floats> nearest{clamped(from.x, splat(box.low.x), splat(box.high.x)),
                                 clamped(from.y, splat(box.low.y), splat(box.high.y)),
@@ -51,7 +48,7 @@ class PointTree {
       return (Ints)squared_distance_to_box(from, corners(high, first), nearest);
     }
 
-    EDGE3D_FLAT Ints distances_to_child(int child, const Xyz<Floats>& points) const {
+    EDGE3D_INLINE Ints distances_to_child(int child, const Xyz<Floats>& points) const {
       const auto corner = [&](const float (&c)[3][kFanOut]) {
         return Xyz<Floats>{splat(c[0][child]), splat(c[1][child]), splat(c[2][child])};
       };
@@ -244,8 +241,8 @@ class PointTree {
   }
 
   template <class Region, class Visit, class... LastId>
-  bool visit_family(int level, int index, const Region& p, int32_t bound, const Visit& visit,
-                    LastId... last_id) const {
+  __attribute__((flatten)) bool visit_family(int level, int index, const Region& p, int32_t bound,
+                                             const Visit& visit, LastId... last_id) const {
     const Family& children = family(level, index);
     Word near = ~to_word([&](int c) __attribute__((always_inline)) {
       return ((children.distances(c, p) > bound) | ... |

@@ -112,14 +112,15 @@ class BallSearcher {
     const auto take = [&](PointTree::Leaf leaf) {
       uint64_t within = 0;
       for (int i = leaf.begin; i < leaf.end(); i += kLanes) {
-        const Ints is_out =
-            (distances_to(points.vector(i), region) > limit) | (load(points.ids + i) > last_id);
+        Ints is_out = distances_to(points.vector(i), region) > limit;
+        if (last_id != kAnyIndex) is_out |= load(points.ids + i) > last_id;
         within |= uint64_t{to_bits(~is_out)} << (i - leaf.begin);
       }
       found = append(within, points.ids + leaf.begin, found);
       return greater(found, ++leaves) <= crowd(wanted);
     };
-    if (tree.for_each_leaf_within(region, limit, take, last_id)) {
+    if (last_id == kAnyIndex ? tree.for_each_leaf_within(region, limit, take)
+                             : tree.for_each_leaf_within(region, limit, take, last_id)) {
       store(ids_ + found, splat(PointView::kFiller));
       if ((wanted = lesser(wanted, found)))
         selector_.select(ids_, ids_, round_up(found, kLanes), wanted, indices,

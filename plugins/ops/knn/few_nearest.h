@@ -76,8 +76,8 @@ class FewNearest {
     *this = in_registers;
   }
 
-  bool search_family(const PointTree& tree, int level, int index, const Box& box, int done,
-                     int& budget) {
+  __attribute__((flatten)) bool search_family(const PointTree& tree, int level, int index,
+                                              const Box& box, int done, int& budget) {
     const PointTree::Family& family = tree.family(level, index);
     const int32_t bound = greatest_lane(distances_[K - 1]);
     Word near = ~to_word(
