@@ -1,6 +1,6 @@
 """Ten times the points on degenerate clouds, on one thread. Each figure is the worst ratio of the
-times at 1000, 10,000, 100,000 and a million points. Every point is a query, and FPS and
-interpolation take a quarter of them."""
+times at 1000, 10,000, 100,000 and a million points. Every point is a query, and
+interpolation starts from a quarter of them."""
 
 import itertools
 import time
@@ -57,7 +57,8 @@ CLOUDS: dict[str, Cloud] = {
 OPERATORS: dict[str, Callable[[np.ndarray], object]] = {
     "kNN, k = 16": lambda x: ops.knn(x, x, 16),
     "ball query, radius 0.2, k = 32": lambda x: ops.ball_query(x, x, 0.2, 32),
-    "FPS": lambda x: ops.fps(x, x.shape[1] // 4),
+    "FPS to 512": lambda x: ops.fps(x, 512),
+    "FPS to a quarter": lambda x: ops.fps(x, x.shape[1] // 4),
     "interpolate": lambda x: ops.interpolate(*[x[:, ::4]] * 2, x),
 }
 

@@ -15,6 +15,7 @@ CORES = {
     "voxel_networks": 1,
     "binary_layers": 1,
     "point_operators": 1,
+    "growth": 1,
     "point_networks": 1,
     "foreign_models": 1,
     "detector": 1,

@@ -1,7 +1,6 @@
 """Holds an exported model to the torch model, and finds any free axis that it is wrong along."""
 
 import copy
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,8 +62,6 @@ class ExportCheck:
         """
         given = {port.name: x.numpy() for port, x in zip(self._ports, examples, strict=True)}
         self._try([Case("the example", lambda _: given, is_users=True)], self._axes)
-        if self._judge.fault or self._judge.verdict().excused:
-            self._refuse_randomness(given)
 
         batch = [axis for axis in self._axes if axis.is_batch]
         usual = _resized([list(x.shape) for x in examples], batch, 1)
@@ -74,14 +71,6 @@ class ExportCheck:
         counts = [axis for axis in self._axes if not axis.is_batch]
         self._try([*users_cases(self._ports, inputs), *self._made_up(usual)], counts)
         return self._judge.verdict()
-
-    def _refuse_randomness(self, feeds: Feeds) -> None:
-        first, second = self._expected(feeds), self._expected(feeds)
-        if not all(map(functools.partial(np.allclose, equal_nan=True), first, second)):
-            raise Error(
-                "the model gives two results for one input, so no export could be checked. Take "
-                "the randomness out of its forward() in evaluation mode."
-            )
 
     def _made_up(self, shapes: list[list[int]]) -> list[Case]:
         names = [port.name for port in self._ports]

@@ -108,7 +108,7 @@ def export(
     if not check.passed:
         raise Error(
             f"the exported model differs from the torch model, so it was not saved: {check}. "
-            f"Look for Python branches on tensor values in its forward().{helpers.notes()}"
+            f"Look for randomness or branches on tensor values in forward().{helpers.notes()}"
         )
     write_bytes(path, data)
     return ExportReport(

@@ -53,7 +53,7 @@ class Branching(nn.Module):
 
 @pytest.mark.parametrize(
     ("model", "message"),
-    [(Noisy(), "two results for one input"), (Branching(), "cannot export")],
+    [(Noisy(), "another result each time"), (Branching(), "cannot export")],
 )
 def test_a_failed_export_leaves_the_earlier_file(tmp_path, model, message):
     path = tmp_path / "model.onnx"
