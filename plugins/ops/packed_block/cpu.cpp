@@ -96,6 +96,8 @@ class ChunkTask {
     const int first = block * kBlock, width = problem.out_channels, blocks = problem.blocks();
     const BlockOfRow<IsWhole> channels{first, width - first};
     const Word used = problem.block_mask(block);
+    const std::span steps(problem.steps, problem.step_count);
+    const float* first_operands = problem.operands + first;
     for (int start = 0; start < chunk_.rows; start += kStepRows) {
       // The last row stands in for those past the end.
       const auto row = [&, last = chunk_.rows - 1](int i) { return lesser(start + i, last); };
@@ -111,11 +113,11 @@ class ChunkTask {
         value = __builtin_convertvector(sums_[r].vectors[v], Floats);
       });
 
-      for (int step = 0; step < problem.step_count; ++step) {
-        const float* operands = problem.operands_of(step) + first;
-        if (problem.steps[step] == Step::kShortcut) {
+      const float* operands = first_operands;
+      for (const Step step : steps) {
+        if (step == Step::kShortcut) {
           for_each([&](Floats& value, int r, int v) { value += channels.read(shortcuts_[r], v); });
-        } else if (problem.steps[step] == Step::kSign) {
+        } else if (step == Step::kSign) {
           EDGE3D_UNROLL
           for (int i = 0; i < kStepRows; ++i) {
             bits_[chunk_.cells[row(i)] * blocks + block] =
@@ -125,12 +127,13 @@ class ChunkTask {
                 });
           }
         } else {
-          with_function_of(problem.steps[step], [&](auto function) __attribute__((always_inline)) {
+          with_function_of(step, [&](auto function) __attribute__((always_inline)) {
             for_each([&](Floats& value, int, int v) {
               value = function(value, load(operands + v * kLanes));
             });
           });
         }
+        operands += blocks * kBlock;
       }
       if (float* values = values_) {
         for_each([&](Floats value, int r, int v) { channels.write(values + r * width, v, value); });
