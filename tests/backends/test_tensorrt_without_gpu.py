@@ -22,7 +22,7 @@ from edge3d.backends.tensorrt.builder import shape_range
 from edge3d.graph.functions import functions_for
 from edge3d.graph.nodes import serialize
 from edge3d.manifest import Manifest, Port
-from support import devices, graphs, native_builds, networks
+from support import devices, graphs, native_builds, networks, residual_graphs
 from support.graphs import lower, lower_baseline
 
 pytestmark = pytest.mark.xdist_group("tensorrt")
@@ -63,10 +63,15 @@ def cases():
         x = networks.binary_inputs(networks.random_binary_network(seed)[1], 2, seed)
         sources[f"random{seed}"] = (networks.exported_random(seed), x)
     sources["voxnet-fp16"] = (networks.exported("voxnet"), networks.objects(300))
+    protos = {name: (onnx.load(path), x) for name, (path, x) in sources.items()}
+    sweeps, masked = (
+        residual_graphs.sweeps(),
+        residual_graphs.GRID + residual_graphs.SPARSE["masked"],
+    )
+    protos["masked"] = residual_graphs.model_of(masked, sweeps), sweeps
     found = {}
-    for name, (path, x) in sources.items():
-        proto = onnx.load(path)
-        options = {"int1": name in BINARY or "random" in name, "fp16": "fp16" in name}
+    for name, (proto, x) in protos.items():
+        options = {"int1": name in (*BINARY, "masked") or "random" in name, "fp16": "fp16" in name}
         engine = graphs.engine_of(proto, **options)
         feeds = {engine.manifest.inputs[0].name: x}
         backend = "onnxruntime" if name == "fastpointnn-seg" else "tensorrt"  # For MaxOverAxis.
@@ -74,15 +79,21 @@ def cases():
         found[name] = serialize(model), feeds, [*engine.run(feeds).values()]
 
     cloud, features = networks.objects(50, 40), np.eye(9, dtype=np.float32)[None]
-    for name, attributes, x in [
-        ("BallQuery", {"radius": 0.3, "k": 4}, cloud),
-        ("NearestFeatures", {"k": 2}, features),
+    boxes = [np.random.default_rng(0).random((2, 9, width), np.float32) for width in (7, 2)]
+    grid = {"corner": [-1.0] * 3, "shape": [9, 7, 5], "cell": 0.2, "slice_height": 0.4, "margin": 1}
+    for name, attributes, inputs in [
+        ("BallQuery", {"radius": 0.3, "k": 4}, [cloud, cloud]),
+        ("NearestFeatures", {"k": 2}, [features, features]),
+        ("BirdsEye", grid, [cloud]),
+        ("FindPeaks", {"heat_maps": 1, "radius": 1, "k": 2, "floor": 0.0}, [boxes[0][None]]),
+        ("PointsInBoxes", {"k": 4, "margin": 0.5}, [cloud, *boxes]),
+        ("DistinctBoxes", {"k": 4, "margin": 0.0}, [*boxes, boxes[1][..., 0].copy()]),
     ]:
-        model = devices.one_node_model(name, attributes, [x, x])
+        model = devices.one_node_model(name, attributes, inputs)
         model.functions.clear()
         model.graph[0].name = name
-        expected = edge3d.native.kernel(name, attributes).run_numpy(x, x)
-        found[name] = serialize(model), {"x0": x, "x1": x}, expected
+        expected = edge3d.native.kernel(name, attributes).run_numpy(*inputs)
+        found[name] = serialize(model), {f"x{i}": x for i, x in enumerate(inputs)}, expected
     return found
 
 

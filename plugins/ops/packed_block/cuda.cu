@@ -15,6 +15,7 @@ struct BlockLayer : PackedBlockProblem {
     if (channel >= out_channels) return false;
     float x = sum;
     bool bit = false;
+#pragma unroll 1
     for (int step = 0; step < step_count; ++step) {
       const float operand =
           steps[step] == Step::kShortcut
@@ -48,8 +49,8 @@ void packed_block_cuda(const PackedBlockProblem& problem, const CudaLaunch& laun
     const int64_t words = int64_t(problem.batch) * problem.outputs() * problem.blocks();
     launch_kernel(fill_empty_bits, grid_of_threads(words), launch, problem);
   }
-  input_kind(problem) == Input::kPadded ? convolve<Input::kPadded>(BlockLayer{problem}, launch)
-                                        : convolve<Input::kPlain>(BlockLayer{problem}, launch);
+  // Nearly every block is padded, and that kernel suits the others too.
+  convolve<Input::kPadded>(BlockLayer{problem}, launch);
 }
 
 }  // namespace edge3d
