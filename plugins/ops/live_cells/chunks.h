@@ -33,7 +33,7 @@ void for_each_chunk(const LiveMap& live, int batch, int step, double nanoseconds
                     const Threads& threads, const Body& body) {
   int most = 1;
   for (int item = 0; item < batch; ++item) most = greater(most, count_live(live, item));
-  const bool is_shared = most * nanoseconds_per_row > Threads::kTaskNanoseconds / 2;
+  const bool is_shared = most * nanoseconds_per_row > Threads::kTaskNanoseconds / 4;
   const int wanted = round_up(ceil_div(most, Chunk::kMaxRows), is_shared ? 2 : 1);
   const int size = lesser(round_up(ceil_div(most, wanted), step), Chunk::kMaxRows);
   const int chunks = ceil_div(most, size);

@@ -11,6 +11,16 @@ constexpr int kStepRows = kIsa == Isa::kAvx512 ? 8 : kIsa == Isa::kPortable ? 1 
 constexpr int kRowsPerCount = kIsa == Isa::kAvx512 ? 24 : 8;
 constexpr int kFloatsPerLine = 16;
 
+// A line that another core last held must be owned, and not just read, before a store. Compilers
+// ask for that on x86 only under a flag of its own, though every chip with AVX2 accepts it.
+EDGE3D_INLINE void prefetch_to_write(const float* line) {
+#if defined(EDGE3D_AVX2) || defined(EDGE3D_AVX512)
+  asm volatile("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // Reads and writes a block's channels of one row. The last block may have fewer than kBlock.
 template <bool IsWhole>
 struct BlockOfRow {
@@ -85,7 +95,7 @@ class ChunkTask {
           EDGE3D_UNROLL
           for (int c = first; c < first + kBlock; c += kFloatsPerLine) {
             if (shortcuts) __builtin_prefetch(shortcuts[row] + c);
-            if (values) __builtin_prefetch(values + row * width + c, 1);
+            if (values) prefetch_to_write(values + row * width + c);
           }
         });
   }
