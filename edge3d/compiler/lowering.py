@@ -18,6 +18,7 @@ from edge3d.compiler.passes.binary.simulate_layers import simulate_layers
 from edge3d.compiler.passes.canonical.drop_training_forms import drop_training_forms
 from edge3d.compiler.passes.canonical.fold_affine import fold_affine
 from edge3d.compiler.passes.canonical.pool_before_affine import pool_before_affine
+from edge3d.compiler.passes.canonical.share_constants import share_constants
 from edge3d.compiler.passes.canonical.simplify import simplify
 from edge3d.compiler.passes.canonical.sink_transposes import sink_transposes
 from edge3d.compiler.passes.canonical.vectorise_maxima import vectorise_maxima
@@ -110,6 +111,7 @@ def _specialize(pipeline: Pipeline, layouts: Mapping[str, str] | None = None) ->
         pool_before_affine,
         half_precision,
         vectorise_maxima,
+        share_constants,
     )
     return Lowered(model, pipeline.target, inputs, layers, exact, pipeline.reports)
 
