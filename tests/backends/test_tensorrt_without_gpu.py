@@ -22,6 +22,7 @@ from edge3d.backends.tensorrt.builder import shape_range
 from edge3d.graph.functions import functions_for
 from edge3d.graph.nodes import serialize
 from edge3d.manifest import Manifest, Port
+from edge3d.ops import native
 from support import devices, graphs, native_builds, networks, residual_graphs
 from support.graphs import lower, lower_baseline
 
@@ -92,7 +93,7 @@ def cases():
         model = devices.one_node_model(name, attributes, inputs)
         model.functions.clear()
         model.graph[0].name = name
-        expected = edge3d.native.kernel(name, attributes).run_numpy(*inputs)
+        expected = native.kernel(name, attributes).run_numpy(*inputs)
         found[name] = serialize(model), {f"x{i}": x for i, x in enumerate(inputs)}, expected
     return found
 
