@@ -32,7 +32,7 @@ def seconds_of(*arguments: object) -> float:
 def measure(report: Report) -> None:
     plan, model = scratch_path("engine.plan"), scratch_path("model.onnx")
     report.limit("edge3d --help", seconds_of("--help"), 0.3)
-    for name in reversed([x for x in pretrained.names() if x.endswith("modelnet40")]):
+    for name in reversed([x for x in pretrained.names() if x.endswith(("modelnet40", "kitti"))]):
         flags = ["--int1"] * ("binary" in name)
         report.limit(f"edge3d build {name}", seconds_of("build", name, *flags, "-o", plan), 5)
 

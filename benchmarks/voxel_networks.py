@@ -81,7 +81,7 @@ class Contest:
 
 
 def measure(report: Report) -> None:
-    for name in [x for x in pretrained.names() if not x.startswith("fastpointnn")]:
+    for name in [x for x in pretrained.names() if x.startswith(("voxnet", "lightnet"))]:
         contest = Contest(name)
         contest.measure_headline(report)
         if name.endswith("modelnet10"):
