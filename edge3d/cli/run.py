@@ -30,7 +30,7 @@ def run(
     ] = None,
     min_score: Annotated[
         float, typer.Option(min=0, max=1, metavar="SCORE", help="Of a detector's boxes.")
-    ] = 0.5,
+    ] = 0.6,
     layout: options.Layout = None,
     columns: options.Columns = None,
     topic: options.Topic = None,

@@ -133,6 +133,7 @@ def test_the_lean_runtime_loads_the_real_library_without_a_driver():
 def test_the_real_builder_makes_a_plan_of_every_portable_model_and_float_baseline():
     paths = {name: networks.exported(name) for name in NETWORKS}
     paths["shipped"] = pretrained.path_of("voxnet-binary-modelnet10")
+    paths["detector"] = pretrained.path_of("bevnet-binary-kitti")
     jobs = {}
     for name, path in paths.items():
         proto = onnx.load(path)

@@ -15,20 +15,24 @@ def card_of(name):
     return pretrained.path_of(name).with_suffix(".md").read_text()
 
 
-def test_all_eleven_fit_in_ten_megabytes():
+def test_all_twelve_fit_in_eleven_megabytes():
     files = [x for name in NAMES for x in pretrained.path_of(name).parent.glob(f"{name}.*")]
-    assert len(files) == 11 * 3 and sum(x.stat().st_size for x in files) < 10e6
+    assert len(files) == 12 * 3 and sum(x.stat().st_size for x in files) < 11e6
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_has_its_card_and_the_checkpoint_that_it_came_from(name):
+def test_each_has_its_card(name):
+    rows = re.findall(r"^\| (\w+) \|", card_of(name), re.MULTILINE)
+    assert rows == ["Input", "Data", "Recipe", "Accuracy", "Credit", "Terms"]
+
+
+@pytest.mark.parametrize("name", [x for x in NAMES if not x.startswith("bevnet")])
+def test_each_classifier_has_the_checkpoint_that_it_came_from(name):
     x = networks.objects(*[2000] * 5) * 3
     expected = networks.in_float64(Checkpoint.load(name).model(), x)
     errors = np.abs(graphs.run_stock(onnx.load(pretrained.path_of(name)), x)[0] - expected).max(1)
     # One point network's weights are rounded to float16, and rounding can flip the other's signs.
     assert np.median(errors) < 1e-2 if name.startswith("fastpointnn") else errors.max() < 1e-4
-    rows = re.findall(r"^\| (\w+) \|", card_of(name), re.MULTILINE)
-    assert rows == ["Input", "Data", "Recipe", "Accuracy", "Credit", "Terms"]
 
 
 @pytest.mark.parametrize("name", [x for x in NAMES if "modelnet" in x])

@@ -14,6 +14,7 @@ CAPACITY = 64
 _PEAKS_PER_BOX = 4
 MOST_BOXES = 3840 // _PEAKS_PER_BOX  # TensorRT sorts no more values than that.
 _LEAST_LOGIT = -2.5  # Of a proposal: a score of 0.08.
+_LOOKS = 3  # Each has the points of a better box.
 _LEAST_SCORE = 0.05  # Of a refined box.
 _ELBOW_ROOM = 0.1  # Metres by which a box may miss its duplicate's centre.
 
@@ -60,9 +61,10 @@ class Detector(nn.Module):
 
     def _detect(self, points: Tensor) -> tuple[Tensor, ...]:
         boxes, logits, is_used, overflow = self._propose(points)
-        # The second look has the points of a better box, which lifts mean overlap by a point.
-        refined = self.refiner(points, self.refiner(points, boxes).boxes())
-        boxes, by_class = refined.boxes(), (logits.sigmoid() * refined.quality.sigmoid()).sqrt()
+        for _ in range(_LOOKS):
+            refined = self.refiner(points, boxes)
+            boxes = refined.boxes()
+        by_class = (logits.sigmoid() * refined.quality.sigmoid()).sqrt()
         scores = by_class.amax(2)
         scores = torch.where(is_used & (scores > _LEAST_SCORE), scores, 0.0)
         rows, scores = ops.distinct_boxes(boxes, scores, self.capacity, _ELBOW_ROOM)
