@@ -1,5 +1,6 @@
 """Changing an onnx-ir graph, and saying what was changed."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -33,7 +34,10 @@ class Editor:
         self.model, self.graph, self.target = model, model.graph, target
         self.remarks: list[Remark] = []
         self._names = (f"edge3d_{number}" for number in itertools.count())
-        self._taken = set(ir.convenience.create_value_mapping(model.graph))
+
+    @functools.cached_property
+    def _taken(self) -> set[str]:
+        return set(ir.convenience.create_value_mapping(self.graph))
 
     def changed(self, node: ir.Node | None, what: str) -> None:
         self.remarks.append(Remark(_label(node), True, what))
@@ -130,7 +134,7 @@ class Editor:
 
 
 def _label(node: ir.Node | None) -> str:
-    return "" if node is None else node.name or node.op_type
+    return "the graph" if node is None else node.name or node.op_type
 
 
 def _size(extent: native.Extent, inputs: Sequence[ir.Value]) -> Dim:

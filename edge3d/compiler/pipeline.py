@@ -36,7 +36,8 @@ class Pipeline:
             edit = Editor(self.model, self.target)
             with explained(f"the {name} pass failed", _OUR_FAULT):
                 rewrite(edit)
-                tidy(self.model)
+                if len(self.model.graph) != nodes_before or any(x.is_change for x in edit.remarks):
+                    tidy(self.model)
             self.reports.append(PassReport(name, nodes_before, len(self.model.graph), edit.remarks))
             if self.debug_folder:
                 path = self.debug_folder / f"{len(self.reports):02}-{name}.onnx"

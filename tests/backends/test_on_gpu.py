@@ -1,4 +1,4 @@
-"""What only a real GPU can show. tests/ops and tests/engine also run on one when it is there."""
+"""What only a real GPU can show. tests/ops and tests/runtime also run on one when it is there."""
 
 import numpy as np
 import pytest
