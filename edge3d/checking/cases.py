@@ -115,8 +115,10 @@ def _of_kind(
 ) -> np.ndarray:
     if values.dtype.kind != "f" or values.ndim < 2:
         return values
-    if port.layout == GRID:  # Occupancy has no scale, but it may be dense.
-        return values if kind.scale == 1 else (rng.random(values.shape) < 0.3).astype(port.dtype)
+    if port.layout == GRID:  # Empty cells may be 0 or -1, and a grid may hold any numbers.
+        empty = rng.choice([0, -1])
+        grid = np.where(values, 1, empty) if kind.scale == 1 else rng.standard_normal(values.shape)
+        return grid.astype(port.dtype)
     values = np.ascontiguousarray(
         np.moveaxis(values, 2, 1) if port.layout == CHANNELS_FIRST else values
     )

@@ -120,3 +120,14 @@ def test_a_random_model_is_not_excused():
     judge = Judge(reference, reference, FLOAT32)
     judge.try_cases(reference, [Case("it", lambda rng: {"x": rng.random((1, 9), np.float32)})])
     assert "another result each time" in judge.fault
+
+
+def test_a_grid_that_goes_straight_into_a_sign_is_really_checked():
+    model = graphs.from_text(
+        """g (float[1, 1, 4, 4, 4] x) => (float[1, 1, 4, 4, 4] y) {
+            is_plus = GreaterOrEqual (x, zero)
+            y = Cast <to = 1> (is_plus)
+        }""",
+        zero=0.0,
+    )
+    assert verify(graphs.engine_of(model), Reference(model)).passed
