@@ -77,7 +77,6 @@ def _open(path: str) -> ctypes.CDLL:
         ("infer", text, [pointer, pointer, integer, pointer, pointer]),
         ("run_cpu", text, [pointer, pointer, integer, pointer, integer]),
         ("run_cuda", text, [pointer, pointer, integer, pointer, pointer, pointer]),
-        ("check_objects", text, [pointer, ctypes.c_int64, ctypes.c_int64, ctypes.c_float]),
         ("supported_isa", text, [integer]),
         ("active_isa", text, [pointer]),
         ("select_isa", text, [text]),
@@ -93,12 +92,24 @@ def _check(message: bytes | None, subject: str = "") -> None:
         raise Error(f"{subject}{': ' if subject else ''}{message.decode()}")
 
 
-def fault_in_objects(clouds: np.ndarray, grid_side: float) -> str | None:
-    """Why a network of centred objects cannot make sense of float32 clouds [B, N, 3]."""
-    dense = np.ascontiguousarray(clouds)
-    batch, count, _ = dense.shape
-    message = _library().edge3d_check_objects(_address(dense), batch, count, grid_side)
-    return message and message.decode()
+class ObjectCheck:
+    """Why a network of centred objects cannot make sense of float32 clouds [B, N, 3], if so.
+
+    It runs on every frame, so it keeps the GIL and leaves ctypes nothing to convert.
+    """
+
+    def __init__(self, grid_side: float) -> None:
+        self._function = ctypes.PyDLL(library_path("onnxruntime")).edge3d_check_objects
+        self._function.restype = ctypes.c_char_p
+        self._grid_side = ctypes.c_float(grid_side)
+
+    def fault_in(self, clouds: np.ndarray) -> bytes | None:
+        batch, count, _ = clouds.shape
+        try:
+            data = ctypes.byref(ctypes.c_char.from_buffer(clouds))
+        except (TypeError, ValueError):  # Read-only, or not contiguous.
+            return self.fault_in(clouds.copy())
+        return self._function(data, batch, count, self._grid_side)
 
 
 def has_cuda() -> bool:

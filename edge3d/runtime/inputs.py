@@ -8,7 +8,7 @@ import numpy as np
 from edge3d.errors import Error, UnsuitableInput, explained
 from edge3d.io.clouds import pad_clouds, recentred
 from edge3d.manifest import POINTS_FIRST, Port
-from edge3d.ops.native import fault_in_objects
+from edge3d.ops.native import ObjectCheck
 
 
 class Ragged(list[np.ndarray]):
@@ -32,6 +32,7 @@ class Input:
         self._drops_absent = (
             drops_absent and port.is_cloud and isinstance(port.shape[port.point_axis], str)
         )
+        self._objects = ObjectCheck(port.grid_side or 0)
         self._accepted_shape: tuple[int, ...] | None = None
 
     def prepare(self, value: Any) -> np.ndarray | Ragged:
@@ -59,8 +60,8 @@ class Input:
         return value
 
     def _check_objects(self, clouds: np.ndarray) -> None:
-        if fault := fault_in_objects(clouds, self.port.grid_side or 0):
-            raise UnsuitableInput(fault)
+        if fault := self._objects.fault_in(clouds):
+            raise UnsuitableInput(fault.decode())
 
     def _convert(self, value: Any) -> np.ndarray | Ragged:
         with explained(f"{self.port.name} must be an array of numbers"):

@@ -75,9 +75,11 @@ class OnnxRuntimeRunner(Runner):
         self._settings = (plan, threads, _CPU)
         self._output_names = [port.name for port in manifest.outputs]
         self._session = open_session(*self._settings)
+        # Its Python wrapper spends 3 µs on checks that Engine has already made.
+        self._run = self._session._sess.run
 
     def run(self, feeds: Feeds) -> list[np.ndarray]:
-        return self._session.run(self._output_names, feeds)
+        return self._run(self._output_names, feeds, None)
 
     def layer_times(self, feeds: Feeds) -> list[LayerTime]:
         return profile_layers(*self._settings, feeds)

@@ -142,8 +142,7 @@ const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inpu
       [&] { Call(op, inputs, input_count).run(buffers, CudaLaunch{stream, workspace}); });
 }
 
-const char* edge3d_check_objects(const void* clouds, int64_t batch, int64_t count,
-                                 float grid_side) {
+const char* edge3d_check_objects(const void* clouds, int batch, int count, float grid_side) {
   return guarded(
       [&] { check_objects(static_cast<const Point*>(clouds), batch, count, grid_side); });
 }

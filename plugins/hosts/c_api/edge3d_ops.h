@@ -52,7 +52,7 @@ const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inpu
 
 /* Refuses float32 clouds [batch, count, 3] that a network of centred objects cannot make sense of.
  * `grid_side` is its fixed grid's, in metres, or zero. */
-const char* edge3d_check_objects(const void* clouds, int64_t batch, int64_t count, float grid_side);
+const char* edge3d_check_objects(const void* clouds, int batch, int count, float grid_side);
 
 int edge3d_has_cuda(void);
 
