@@ -29,19 +29,30 @@ class Pipeline:
     target: Target
     debug_folder: Path | None = None  # Where to save the graph after each pass.
     reports: list[PassReport] = field(default_factory=list)
+    _idle: set[Pass] = field(default_factory=set)  # Passes with nothing to do on this very graph.
 
     def run(self, *passes: Pass) -> None:
         for rewrite in passes:
             name, nodes_before = rewrite.__name__, len(self.model.graph)
             edit = Editor(self.model, self.target)
             with explained(f"the {name} pass failed", _OUR_FAULT):
-                rewrite(edit)
-                if len(self.model.graph) != nodes_before or any(x.is_change for x in edit.remarks):
-                    tidy(self.model)
+                self._apply(rewrite, edit)
             self.reports.append(PassReport(name, nodes_before, len(self.model.graph), edit.remarks))
             if self.debug_folder:
                 path = self.debug_folder / f"{len(self.reports):02}-{name}.onnx"
                 write_bytes(path, serialize(self.model))
+
+    def _apply(self, rewrite: Pass, edit: Editor) -> None:
+        if rewrite in self._idle:
+            return
+        node_count = len(self.model.graph)
+        rewrite(edit)
+        has_changes = any(remark.is_change for remark in edit.remarks)
+        if has_changes or len(self.model.graph) != node_count:
+            tidy(self.model)
+            self._idle.clear()
+        if not has_changes:
+            self._idle.add(rewrite)
 
     def declined_by(self, rewrite: Pass) -> dict[str, str]:
         """The reasons that a pass gave, by node."""
