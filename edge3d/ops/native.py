@@ -99,11 +99,11 @@ class ObjectCheck:
     """
 
     def __init__(self, grid_side: float) -> None:
-        self._function = ctypes.PyDLL(library_path("onnxruntime")).edge3d_check_objects
+        self._function = ctypes.PyDLL(_library()._name).edge3d_check_objects
         self._function.restype = ctypes.c_char_p
         self._grid_side = ctypes.c_float(grid_side)
 
-    def fault_in(self, clouds: np.ndarray) -> bytes | None:
+    def fault_in(self, clouds: Any) -> bytes | None:
         batch, count, _ = clouds.shape
         try:
             data = ctypes.byref(ctypes.c_char.from_buffer(clouds))
