@@ -4,6 +4,7 @@ be read without the plan's back end."""
 import dataclasses
 import json
 import shlex
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,8 @@ from edge3d.errors import Error, explained
 FORMAT_VERSION = 2
 _MARKER = b"edge3d-engine:"
 
-# The outputs that each task decodes. A classifier's scores are its first output, of any name.
+# The outputs that each task decodes. A classifier's scores are its first output, of any name, and
+# so may a segmenter's be: see `gives_point_scores`.
 TASK_OUTPUTS = {
     "classify": (),
     "segment": ("labels", "scores", "nearest"),
@@ -37,7 +39,9 @@ class Port:
     shape: list[int | str]
     layout: str | None = None  # None for any other tensor.
     is_cloud: bool = field(init=False)
-    fields: list[str] = field(default_factory=list)  # A cloud's channels.
+    fields: list[str] = field(
+        default_factory=list
+    )  # A cloud's channels, as `read_points` names them.
     units: str | None = None  # "m" where the preprocessing depends on them.
     # The whole graph ignores rows that are not finite, so a cloud may be padded with them.
     absent_rows_safe: bool = False
@@ -46,6 +50,9 @@ class Port:
     preprocessing: list[str] = field(default_factory=list)  # Operators, with their attributes.
     # Only for a sweep: the least and the greatest x, y and z that the graph looks at.
     bounds: list[list[float]] | None = None
+    # Only for an input that picks one of these, by its index or by a one-hot row.
+    categories: list[str] = field(default_factory=list)
+    default: int | None = None  # The index where a caller leaves the input out. -1 picks none.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "is_cloud", self.layout in (POINTS_FIRST, CHANNELS_FIRST))
@@ -57,6 +64,15 @@ class Port:
     def point_axis(self) -> int:
         """Of a cloud."""
         return 1 if self.layout == POINTS_FIRST else 2
+
+    @property
+    def has_coordinates(self) -> bool:
+        return self.fields[:3] == XYZ
+
+    @property
+    def is_one_hot(self) -> bool:
+        """Of a category."""
+        return any(size != 1 for size in self.shape[1:])
 
     @property
     def has_free_batch(self) -> bool:
@@ -93,6 +109,57 @@ class Port:
             raise Error(f"{self.name} must be {self.dtype} in GPU memory, not {dtype}. Cast it.")
 
 
+def with_meanings(
+    ports: Sequence[Port],
+    fields: Mapping[str, Sequence[str]] | None = None,
+    categories: Mapping[str, Sequence[str]] | None = None,
+    defaults: Mapping[str, int] | None = None,
+) -> list[Port]:
+    """The inputs, with what a graph cannot show of them. Each mapping is by input name."""
+    stated = {port.name: port for port in ports}
+    for name in {**(fields or {}), **(categories or {}), **(defaults or {})}.keys() - stated:
+        raise Error(f"the model has no input {name!r}. Name one of: {', '.join(stated)}.")
+    for name, names in (fields or {}).items():
+        stated[name] = _with_fields(stated[name], list(names))
+    for name, names in (categories or {}).items():
+        stated[name] = _with_categories(stated[name], list(names))
+    for name, index in (defaults or {}).items():
+        if not stated[name].categories or not -1 <= index < len(stated[name].categories):
+            raise Error(f"the default of {name} must be the index of one of its categories, or -1.")
+        stated[name] = dataclasses.replace(stated[name], default=index)
+    return list(stated.values())
+
+
+def _with_fields(port: Port, names: list[str]) -> Port:
+    layouts = [
+        layout
+        for layout, axis in ((POINTS_FIRST, 2), (CHANNELS_FIRST, 1))
+        if len(port.shape) == 3 and port.shape[axis] == len(names) and port.layout in (None, layout)
+    ]
+    if len(layouts) != 1:
+        raise Error(
+            f"cannot tell where {port} holds the {len(names)} fields {', '.join(names)}. Name "
+            "each of its channels, x, y and z included."
+        )
+    return dataclasses.replace(port, layout=layouts[0], fields=names)
+
+
+def _with_categories(port: Port, names: list[str]) -> Port:
+    sides = [size for size in port.shape[1:] if size != 1]
+    is_index = not sides and "int" in port.dtype
+    if not (port.shape and (is_index or sides == [len(names)])) or len(set(names)) < len(names):
+        raise Error(
+            f"{port} is neither an integer index nor a one-hot row of {len(names)}. Name each of "
+            "its categories once."
+        )
+    return Port(port.name, port.dtype, port.shape, categories=names)
+
+
+def gives_point_scores(outputs: Sequence[Port]) -> bool:
+    """Whether the first output could be a segmenter's plain scores, [B, N, C] or [B, C, N]."""
+    return len(outputs[0].shape) == 3 and outputs[0].dtype.startswith("float")
+
+
 @dataclass(frozen=True)
 class Source:
     path: str  # From the engine's folder, or a shipped model's name.
@@ -119,6 +186,8 @@ class Manifest:
     is_exact: bool
     weight_bytes: int
     activation_bytes: int  # The most that is alive at once, for each batch item.
+    int8: bool = False
+    int8_layers: int = 0
 
     def class_names(self, count: int) -> list[str]:
         """The labels, or numbers where the model has none for that many classes."""
@@ -127,6 +196,7 @@ class Manifest:
 
     def build_command(self) -> str:
         flags = ["--int1"] * self.int1 + ["--fp16"] * self.fp16
+        flags += ["--int8", "--inputs", "FOLDER"] * self.int8
         return shlex.join(["edge3d", "build", self.source.path, *flags])
 
     def to_text(self) -> str:

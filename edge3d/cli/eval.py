@@ -79,13 +79,16 @@ def _detection(engine: "Engine", test: "Dataset", json: bool) -> None:
 def _segmentation(engine: "Engine", test: "Dataset", json: bool) -> None:
     from edge3d.tasks.segment import segment, segmentation_scores, shape_iou
 
-    if test.part_names() != engine.labels:
-        raise Error("the engine knows other parts. Give the data set that it was trained on.")
+    parts, other_parts = test.part_names(), "Give the data set that it was trained on."
+    if engine.labels not in (None, parts):
+        raise Error(f"the engine knows other parts. {other_parts}")
     ious = []
     for cloud, truth, label in zip(
         track(test.clouds, "Segmenting"), test.parts or (), test.labels, strict=True
     ):
-        found = segment(engine, cloud)
+        found = segment(engine, cloud, test.class_names[label])
+        if (count := found.scores.shape[1]) != len(parts):
+            raise Error(f"the engine scores {count} parts, not {len(parts)}. {other_parts}")
         ious.append(shape_iou(truth, found.scores[found.nearest], test.parts_of(label)))
     report = segmentation_scores(ious, test.labels, test.class_names)
     if json:

@@ -53,6 +53,8 @@ def _print_details(port: Port) -> None:
             "absent rows": "ignored" if port.absent_rows_safe else "not ignored: do not pad",
             "preprocessing": ", then ".join(port.preprocessing) or "none",
         }
+    if port.categories:
+        details["categories"] = ", ".join(port.categories)
     if port.bounds:
         spans = zip("xyz", *port.bounds, strict=True)
         details["looks at"] = ", ".join(f"{axis} {low:g} to {high:g}" for axis, low, high in spans)

@@ -29,6 +29,13 @@ def quantity(text: str, units: Mapping[str, float], usual: str) -> float:
     return amount(number.strip()) * size
 
 
+class ColumnNames(list[str]):
+    @classmethod
+    def parse(cls, text: str) -> "ColumnNames | int":
+        """Or only how many there are."""
+        return cls(map(str.strip, text.split(","))) if "," in text else count(text)
+
+
 class InputShapes(dict[str, list[int]]):
     @classmethod
     def parse(cls, text: str) -> "InputShapes":
@@ -78,6 +85,27 @@ Layout = Annotated[
     typer.Option(help="Of .bin files.", rich_help_panel=_FILES),
 ]
 Columns = Annotated[
-    int | None, count_option("Float32 values to a point, in any other .bin.", _FILES)
+    ColumnNames | None,
+    typer.Option(
+        parser=ColumnNames.parse,
+        metavar="N|NAMES",
+        help="Of a file with no header: how many, or their names, such as x,y,z,intensity.",
+        rich_help_panel=_FILES,
+    ),
 ]
 Topic = Annotated[str | None, typer.Option(help="Of bags.", rich_help_panel=_FILES)]
+IntensityMax = Annotated[
+    float | None,
+    typer.Option(
+        parser=amount,
+        metavar="VALUE",
+        help="The stored intensity that stands for 1.",
+        rich_help_panel=_FILES,
+    ),
+]
+Category = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of the object, for a model that takes one.")
+]
+MinScore = Annotated[
+    float, typer.Option(min=0, max=1, metavar="SCORE", help="Of a detector's boxes.")
+]

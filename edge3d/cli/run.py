@@ -28,28 +28,25 @@ def run(
     picture: Annotated[
         str | None, typer.Option(metavar="FILE", help="Draw a detector's scene from above.")
     ] = None,
-    min_score: Annotated[
-        float, typer.Option(min=0, max=1, metavar="SCORE", help="Of a detector's boxes.")
-    ] = 0.6,
+    min_score: options.MinScore = 0.6,
+    category: options.Category = None,
     layout: options.Layout = None,
     columns: options.Columns = None,
     topic: options.Topic = None,
+    intensity_max: options.IntensityMax = None,
     threads: options.Threads = 1,
     json: options.Json = False,
 ) -> None:
     """Label cloud or mesh files, or find the objects in sweeps."""
-    from edge3d.io import read_points, without_missing_returns
     from edge3d.runtime.engine import Engine
     from edge3d.tasks import task_of
+    from edge3d.tasks.feeding import check_category, read_cloud
 
     engine = Engine(engine_path, threads)
-    clouds = (
-        (
-            file,
-            without_missing_returns(read_points(file, layout=layout, columns=columns, topic=topic)),
-        )
-        for file in track(files, "Running")
-    )
+    ports = engine.manifest.inputs
+    check_category(ports, category)
+    how = {"layout": layout, "columns": columns, "topic": topic, "intensity_max": intensity_max}
+    clouds = ((file, read_cloud(ports, file, **how)) for file in track(files, "Running"))
     task = task_of(engine)
     if picture:
         if task != "detect" or len(files) > 1:
@@ -58,7 +55,7 @@ def run(
     if task == "detect":
         _detect(engine, clouds, min_score, picture, json)
     elif task == "segment":
-        _segment(engine, clouds, _output_paths(files, output, engine_path), json)
+        _segment(engine, clouds, _output_paths(files, output, engine_path), category, json)
     else:
         _classify(engine, clouds, top, json)
 
@@ -130,14 +127,16 @@ def _output_paths(files: Sequence[str], folder: str, engine_path: str) -> dict[s
     return paths
 
 
-def _segment(engine: "Engine", clouds: Clouds, outputs: dict[str, Path], json: bool) -> None:
+def _segment(
+    engine: "Engine", clouds: Clouds, outputs: dict[str, Path], category: str | None, json: bool
+) -> None:
     from edge3d.io.ply import write_coloured
     from edge3d.tasks.segment import segment
 
     results: list[dict[str, Any]] = []
     rows = []
     for file, points in clouds:
-        found, output = segment(engine, points), str(outputs[file])
+        found, output = segment(engine, points, category), str(outputs[file])
         write_coloured(output, points, found.labels)
         parts = found.part_sizes(engine.manifest.class_names(found.scores.shape[1]))
         results.append({"file": file, "points": len(points), "output": output, "parts": parts})

@@ -1,6 +1,9 @@
 """Point clouds and meshes, from the files that users have."""
 
 import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -8,9 +11,9 @@ import numpy as np
 
 from edge3d.errors import Error, explained
 from edge3d.files import MAX_FILE_BYTES, StrPath
-from edge3d.io.geometry import Geometry, check_count
+from edge3d.io.geometry import MESH_SAMPLES, Geometry, check_count
 
-MESH_SAMPLES = 8192
+Columns = int | Sequence[str] | None
 
 # The module of this package that reads each suffix.
 _READERS = {
@@ -31,26 +34,27 @@ SUFFIXES = frozenset(_READERS)
 def read_points(
     path: StrPath,
     *,
+    fields: Sequence[str] = (),
     samples: int = MESH_SAMPLES,
     layout: str | None = None,
-    columns: int | None = None,
+    columns: Columns = None,
     topic: str | None = None,
+    intensity_max: float | None = None,
 ) -> np.ndarray:
-    """The file's finite points, float64 [N, 3], in its own units.
+    """The file's finite points, float64 [N, 3 + fields], in its own units.
 
     Args:
+        fields: to follow x, y and z, such as "intensity". See `edge3d.io.fields`.
         samples: how many points to spread over a mesh, by area.
         layout: of a .bin file whose contents leave it in doubt: "kitti", "nuscenes" or "sydney".
         columns: instead of `layout`, how many float32 values it has to a point, x, y and z first.
-        topic: of a bag that has several PointCloud2 topics. The first message is read.
+            Or the names of those columns, which also serves for text and .npy files.
+        topic: of a bag that has several topics of clouds. The first cloud is read.
+        intensity_max: the stored intensity that stands for 1, where the file leaves it in doubt.
     """
     geometry = read_geometry(path, layout=layout, columns=columns, topic=topic)
-    if (surface := geometry.sample_surface(samples)) is not None:
-        return surface
-    points = geometry.vertices
-    finite = np.isfinite(points)
-    if not finite.all():
-        points = points[finite[:, 0] & finite[:, 1] & finite[:, 2]]
+    with reading(path):
+        points = geometry.points(path, fields, intensity_max, samples)
     if not len(points):
         raise Error(f"{path} has no finite point. Check how it was recorded or saved.")
     return points
@@ -60,7 +64,7 @@ def read_geometry(
     path: StrPath,
     *,
     layout: str | None = None,
-    columns: int | None = None,
+    columns: Columns = None,
     topic: str | None = None,
 ) -> Geometry:
     """The vertices and triangles, with no sampling."""
@@ -77,22 +81,36 @@ def read_geometry(
     if size > MAX_FILE_BYTES and reader != "ros":  # A bag is read a message at a time.
         raise Error(f"{path} is larger than the limit of 2 GiB. Split it into tiles.")
 
+    names = list(columns) if isinstance(columns, Sequence) else []
+    if names and names[:3] != ["x", "y", "z"]:
+        raise Error("named columns must start with x, y and z. Otherwise, give the file a header.")
     options: dict[str, dict[str, object]] = {
-        "raw_scans": {"layout": layout, "columns": columns},
+        "raw_scans": {"layout": layout, "columns": len(names) or columns},
         "ros": {"topic": topic},
     }
-    with (
-        explained(f"cannot read {path}", "Check that it is whole and has the right suffix."),
-        np.errstate(invalid="ignore"),  # Some sensors write signalling NaNs.
-    ):
+    with reading(path):
         geometry: Geometry = import_module(f"edge3d.io.{reader}").read(
             file, **options.get(reader, {})
         )
         check_count(len(geometry.vertices))
-    return geometry
+    return replace(geometry, fields=geometry.fields.named(names)) if names else geometry
+
+
+@contextmanager
+def reading(path: object) -> Iterator[None]:
+    with (
+        explained(f"cannot read {path}", "Check that it is whole and has the right suffix."),
+        np.errstate(invalid="ignore"),  # Some sensors write signalling NaNs.
+    ):
+        yield
 
 
 def without_missing_returns(points: np.ndarray) -> np.ndarray:
     """Some sensors write (0, 0, 0) for a ray that hit nothing. One such point alone is real."""
-    missing = (points[:, 0] == 0) & (points[:, 1] == 0) & (points[:, 2] == 0)
-    return points[~missing] if 1 < np.count_nonzero(missing) < len(points) else points
+    missing = np.flatnonzero(points[:, 0] == 0)
+    missing = missing[(points[missing, 1] == 0) & (points[missing, 2] == 0)]
+    if not 1 < len(missing) < len(points):
+        return points
+    kept = np.ones(len(points), bool)
+    kept[missing] = False
+    return points.compress(kept, axis=0)

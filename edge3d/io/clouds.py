@@ -14,13 +14,13 @@ def pad_clouds(clouds: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def recentred(clouds: np.ndarray) -> np.ndarray:
-    """Moves each cloud of [..., N, 3] that lies far from the origin onto it, in float64.
+    """Moves each cloud of [..., N, 3 + fields] that lies far from the origin onto it, in float64.
 
     Float32 would move points in map coordinates by up to 25 cm. A cloud near the origin loses
     nothing that matters and stays put, so it gives the same result in either type.
     """
     # NumPy reduces a long last axis far faster than a short one.
-    planes = np.ascontiguousarray(np.swapaxes(clouds, -1, -2), np.float64)
+    planes = np.ascontiguousarray(np.swapaxes(clouds[..., :3], -1, -2), np.float64)
     low, high = planes.min(-1, keepdims=True), planes.max(-1, keepdims=True)
     if not (np.isfinite(low).all() and np.isfinite(high).all()):
         present = np.isfinite(planes).all(-2, keepdims=True)
@@ -29,7 +29,11 @@ def recentred(clouds: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         centre, size = (low + high) / 2, (high - low).max(-2, keepdims=True)
         is_far = np.abs(centre).max(-2, keepdims=True) > 4 * size
-    return np.swapaxes(planes - np.where(is_far, centre, 0), -1, -2) if is_far.any() else clouds
+    if not is_far.any():
+        return clouds
+    moved = clouds.astype(np.float64)
+    moved[..., :3] -= np.swapaxes(np.where(is_far, centre, 0), -1, -2)
+    return moved
 
 
 def y_up_to_z_up(points: np.ndarray) -> np.ndarray:

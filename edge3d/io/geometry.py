@@ -1,31 +1,75 @@
 """What a reader finds in a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from edge3d.io.fields import NORMALS, Fields, of_records, of_table
+
 MAX_POINTS = 2**26
+MESH_SAMPLES = 8192
 
 
 @dataclass(frozen=True)
 class Geometry:
     vertices: np.ndarray  # Float64 [N, 3], absent points included.
     triangles: np.ndarray | None = None  # [M, 3] indices.
+    fields: Fields = field(default_factory=Fields)
 
-    def sample_surface(self, count: int) -> np.ndarray | None:
-        """Points spread evenly by area, and the same ones every time. None if there is no area."""
-        if self.triangles is None:
-            return None
-        cumulative = np.cumsum(_areas(self.vertices, self.triangles))
-        if not cumulative[-1:].any():
-            return None
+    def points(
+        self,
+        of: object,
+        fields: Sequence[str] = (),
+        intensity_max: float | None = None,
+        samples: int = MESH_SAMPLES,
+    ) -> np.ndarray:
+        """Float64 [N, 3 + fields]: samples of a mesh, or else the vertices that are present.
+
+        `of` is the file or the message, to name in an error.
+        """
+        if isinstance(fields, str):
+            fields = [fields]
+        if self.triangles is not None:
+            areas = np.cumsum(_areas(self.vertices, self.triangles))
+            if areas[-1:].any():
+                return self._sampled(areas, samples, of, fields, intensity_max)
+        rows = self._with(self.fields.take(fields, of, intensity_max) if fields else [])
+        finite = np.isfinite(self.vertices)
+        return rows if finite.all() else rows[finite[:, 0] & finite[:, 1] & finite[:, 2]]
+
+    def _with(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        return side_by_side([*self.vertices.T, *columns]) if columns else self.vertices
+
+    def _sampled(
+        self,
+        cumulative_areas: np.ndarray,
+        count: int,
+        of: object,
+        fields: Sequence[str],
+        intensity_max: float | None,
+    ) -> np.ndarray:
+        """Spread evenly by area, and the same every time. Normals are the faces' if it has none."""
+        assert self.triangles is not None
         rng = np.random.default_rng(0)
-        marks = (np.arange(count) + 0.5) / count * cumulative[-1]
-        chosen = np.searchsorted(cumulative, marks)[rng.permutation(count)]
-        a, b, c = self.vertices.take(self.triangles[chosen].T, axis=0)
+        marks = (np.arange(count) + 0.5) / count * cumulative_areas[-1]
+        chosen = np.searchsorted(cumulative_areas, marks)[rng.permutation(count)]
+        has_normals, stored = all(map(self.fields.has, NORMALS)), self.fields
+        if not has_normals:
+            blanks = dict.fromkeys(NORMALS, np.broadcast_to(0.0, len(self.vertices)))
+            stored = replace(stored, columns={**stored.columns, **blanks})
+        names = [*fields, *NORMALS] if set(fields) & set(NORMALS) else fields
+        rows = self._with(stored.take(names, of, intensity_max))
+        a, b, c = rows.take(self.triangles[chosen].T, axis=0)
         radius, along = np.sqrt(rng.random((count, 1))), rng.random((count, 1))
-        return a + radius * ((b - a) + along * (c - b))
+        points = a + radius * ((b - a) + along * (c - b))
+        if len(names) > len(fields):
+            normals = points[:, -3:] if has_normals else np.cross((b - a)[:, :3], (c - a)[:, :3])
+            normals = normals / np.linalg.norm(normals, axis=1, keepdims=True).clip(1e-300)
+            for column, name in enumerate(fields, 3):
+                if name in NORMALS:
+                    points[:, column] = normals[:, NORMALS.index(name)]
+        return np.ascontiguousarray(points[:, : 3 + len(fields)])
 
 
 def _areas(vertices: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -54,13 +98,25 @@ def from_records(records: np.ndarray) -> Geometry:
     fields = {name.lower(): name for name in records.dtype.names or ()}
     if not fields.keys() >= set("xyz"):
         raise ValueError(f"it has no x, y and z among its fields ({', '.join(fields)})")
-    return Geometry(side_by_side([records[fields[axis]].reshape(-1) for axis in "xyz"]))
+    vertices = side_by_side([records[fields[axis]].reshape(-1) for axis in "xyz"])
+    return Geometry(vertices, fields=of_records(records))
 
 
-def from_polygons(vertices: np.ndarray, polygons: np.ndarray | list[np.ndarray]) -> Geometry:
+def from_rows(rows: np.ndarray, names: Sequence[str] = ()) -> Geometry:
+    """From a table that starts with x, y and z. `names` are its columns', where they are known."""
+    check_count(len(rows))
+    is_plain = rows.shape[1] == 3 and rows.flags.c_contiguous
+    vertices = rows.astype(np.float64) if is_plain else side_by_side([*rows.T[:3]])
+    return Geometry(vertices, fields=of_table([*rows.T], names))
+
+
+def from_polygons(
+    vertices: np.ndarray, polygons: np.ndarray | list[np.ndarray], fields: Fields | None = None
+) -> Geometry:
     """Cuts polygons into fans."""
+    cloud = Geometry(vertices, fields=fields or Fields())
     if not len(polygons):
-        return Geometry(vertices)
+        return cloud
     if isinstance(polygons, np.ndarray) and polygons.ndim == 2:
         groups = [polygons]
     else:
@@ -73,8 +129,8 @@ def from_polygons(vertices: np.ndarray, polygons: np.ndarray | list[np.ndarray])
         for i in range(2, group.shape[1])
     ]
     if not fans:
-        return Geometry(vertices)
+        return cloud
     triangles = np.concatenate(fans)
     if not 0 <= triangles.min() <= triangles.max() < len(vertices):
         raise ValueError("a face names a vertex that is not there")
-    return Geometry(vertices, triangles.astype(np.int64, copy=False))
+    return replace(cloud, triangles=triangles.astype(np.int64, copy=False))

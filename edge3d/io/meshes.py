@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
+from edge3d.io.fields import COLOURS, Fields
 from edge3d.io.geometry import Geometry, from_polygons, side_by_side
 
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attributes", "<u2")])
@@ -29,4 +30,9 @@ def read(path: Path) -> Geometry:
     starts = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])])
     faces = [p.faces + start for p, start in zip(parts, starts, strict=True) if hasattr(p, "faces")]
     vertices = np.concatenate([part.vertices for part in parts])
-    return from_polygons(vertices, np.concatenate(faces) if faces else [])
+    fields = Fields()
+    if all(getattr(part.visual, "kind", None) == "vertex" for part in parts):
+        colours = np.concatenate([part.visual.vertex_colors for part in parts])
+        if len(colours) == len(vertices):
+            fields = Fields(dict(zip(COLOURS, colours.T, strict=False)))
+    return from_polygons(vertices, np.concatenate(faces) if faces else [], fields)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from edge3d.errors import Error
-from edge3d.io.geometry import Geometry, check_count, from_records, side_by_side
+from edge3d.io.geometry import Geometry, check_count, from_records, from_rows
 
 _MAX_COLUMNS = 16
 
@@ -19,17 +19,12 @@ def read(path: Path) -> Geometry:
         array = array[0]
     if array.dtype.kind in "biuf":
         if array.ndim == 2 and 3 <= array.shape[1] <= _MAX_COLUMNS:
-            return _from_rows(array[:, :3])
+            return from_rows(array)
         if array.ndim == 2 and len(array) == 3:
-            return _from_rows(array.T)
+            return from_rows(array.T)
         if array.ndim == 3 and min(array.shape) > 3 and np.isin(array, (0, 1)).all():
             return Geometry(np.argwhere(array) + 0.5)
     raise Error(
         f"{path} holds {array.dtype} {list(array.shape)}. Save one cloud as [N, 3], with any other "
         "columns after x, y and z, or one grid of 0 and 1."
     )
-
-
-def _from_rows(rows: np.ndarray) -> Geometry:
-    check_count(len(rows))
-    return Geometry(rows.astype(np.float64) if rows.flags.c_contiguous else side_by_side([*rows.T]))

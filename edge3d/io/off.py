@@ -2,16 +2,20 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from edge3d.io.fields import COLOURS, NORMALS, Fields
 from edge3d.io.geometry import Geometry, check_count, from_polygons
 
 
 def read(path: Path) -> Geometry:
     text = re.sub(r"#.*", "", path.read_text("utf-8-sig", errors="replace"))
-    keyword = re.match(r"\s*(?:ST)?C?N?OFF", text, re.IGNORECASE)  # ModelNet glues counts to it.
+    keyword = re.match(
+        r"\s*(?:ST)?(C?)(N?)OFF", text, re.IGNORECASE
+    )  # ModelNet glues counts to it.
     if not keyword:
         raise ValueError("it does not start with OFF")
     counts, *rows = filter(str.strip, text[keyword.end() :].splitlines())
@@ -23,7 +27,12 @@ def read(path: Path) -> Geometry:
             f"it has fewer than the {vertex_count} vertices and {face_count} faces it claims"
         )
     vertices = np.loadtxt(rows[:vertex_count], usecols=(0, 1, 2), ndmin=2)
-    return from_polygons(vertices, _polygons(rows[vertex_count : vertex_count + face_count]))
+    names = NORMALS * bool(keyword[2]) + COLOURS * bool(keyword[1])
+    columns = {
+        x: partial(np.loadtxt, rows[:vertex_count], usecols=i) for i, x in enumerate(names, 3)
+    }
+    polygons = _polygons(rows[vertex_count : vertex_count + face_count])
+    return from_polygons(vertices, polygons, Fields(columns))
 
 
 def _polygons(rows: list[str]) -> np.ndarray | list[np.ndarray]:

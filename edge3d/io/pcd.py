@@ -2,11 +2,13 @@
 
 import re
 import struct
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from edge3d.errors import import_extra
+from edge3d.io.fields import Fields
 from edge3d.io.geometry import Geometry, check_count, side_by_side
 
 _HEADER = re.compile(rb"(.*?)^DATA[ \t]+(\w+)[ \t]*\r?\n", re.DOTALL | re.MULTILINE | re.IGNORECASE)
@@ -27,12 +29,11 @@ def read(path: Path) -> Geometry:
     count = int(header.get("points", [grid])[0])
     check_count(count)
     repeats = np.array(header.get("count", [1] * len(names)), np.int64)
-    wanted = [names.index(axis) for axis in "xyz"]
+    places = {name: names.index(name) for name in names if name != "_"}
     encoding, body = match[2].decode().lower(), memoryview(data)[match.end() :]
     if encoding == "ascii":
-        return _read_text(body, count, repeats, wanted)
+        return _read_text(body, count, repeats, places)
 
-    types = [np.dtype(f"<{header['type'][i]}{header['size'][i]}") for i in wanted]
     sizes = np.array(header["size"], np.int64) * repeats
     if encoding == "binary":
         starts, steps = np.cumsum(sizes) - sizes, np.full(len(names), sizes.sum())
@@ -44,19 +45,34 @@ def read(path: Path) -> Geometry:
         raise ValueError(f"its DATA is the unknown {encoding!r}")
     if sizes.min() < 0 or count * int(sizes.sum()) > len(body):
         raise ValueError("it is cut short")
-    columns = [
-        np.ndarray(count, dtype, body, starts[i], steps[i : i + 1].tolist())
-        for i, dtype in zip(wanted, types, strict=True)
-    ]
-    return Geometry(side_by_side(columns))
+
+    def column(i: int) -> np.ndarray:
+        dtype = np.dtype(f"<{header['type'][i]}{header['size'][i]}")
+        return np.ndarray(count, dtype, body, starts[i], steps[i : i + 1].tolist())
+
+    fields = Fields({name: partial(column, i) for name, i in places.items() if repeats[i] == 1})
+    return Geometry(side_by_side([column(places[axis]) for axis in "xyz"]), fields=fields)
 
 
-def _read_text(body: memoryview, count: int, repeats: np.ndarray, wanted: list[int]) -> Geometry:
+def _read_text(
+    body: memoryview, count: int, repeats: np.ndarray, places: dict[str, int]
+) -> Geometry:
     lines = list(filter(str.strip, str(body, errors="replace").splitlines()))
     if not count or len(lines) < count:
         raise ValueError(f"it claims {count} points and has {len(lines)}")
-    columns = (np.cumsum(repeats) - repeats)[wanted].tolist()
-    return Geometry(np.loadtxt(lines[:count], usecols=columns, ndmin=2))
+    starts = (np.cumsum(repeats) - repeats).tolist()
+
+    def column(name: str) -> np.ndarray:
+        values = np.loadtxt(lines[:count], usecols=starts[places[name]], ndmin=1)
+        # PCL writes a packed colour as the integer, or as the float that has the same bits.
+        is_word = (
+            name in ("rgb", "rgba") and ((values % 1 == 0) & (values >= 0) & (values < 2**32)).all()
+        )
+        return values.astype(np.uint32) if is_word else values
+
+    vertices = np.loadtxt(lines[:count], usecols=[starts[places[axis]] for axis in "xyz"], ndmin=2)
+    fields = Fields({name: partial(column, name) for name, i in places.items() if repeats[i] == 1})
+    return Geometry(vertices, fields=fields)
 
 
 def _decompressed(body: memoryview, size: int) -> memoryview:

@@ -8,12 +8,14 @@ import io
 import re
 import struct
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from edge3d.files import StrPath, write_bytes
+from edge3d.io.fields import Fields
 from edge3d.io.geometry import Geometry, check_count, from_polygons, side_by_side
 
 _TYPES = {
@@ -53,7 +55,15 @@ def read(path: Path) -> Geometry:
         raise ValueError("its vertices have no x, y and z")
     vertices = side_by_side([tables["vertex"][axis] for axis in "xyz"])
     faces = tables.get("face", {})
-    return from_polygons(vertices, faces.get("vertex_indices", faces.get("vertex_index", [])))
+    polygons = faces.get("vertex_indices", faces.get("vertex_index", []))
+    properties = next(x for x in elements if x.name == "vertex").properties
+    # Text is read as floats, but a byte's scale is 255 even where no value passes 1.
+    columns = {
+        name: partial(np.asarray, tables["vertex"][name], types[0] if types[0] == "B" else None)
+        for name, types in properties.items()
+        if len(types) == 1
+    }
+    return from_polygons(vertices, polygons, Fields(columns))
 
 
 def _parse_header(text: str, file_bytes: int) -> tuple[str, list[_Element]]:
@@ -144,15 +154,18 @@ class _BinaryBody:
         return np.dtype(fields)
 
 
+def label_colours(labels: np.ndarray) -> np.ndarray:
+    """Bytes [N, 3]. Steps of the golden ratio keep neighbouring labels' hues far apart."""
+    hues = labels[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
+    return (135 + 110 * np.cos(2 * np.pi * hues)).astype(np.uint8)
+
+
 def write_coloured(path: StrPath, points: np.ndarray, labels: np.ndarray) -> None:
     """Points with their labels, and a colour for each label."""
     columns = [("double", axis) for axis in "xyz"]
     columns += [("uchar", name) for name in ("red", "green", "blue")] + [("int", "label")]
-    # Steps of the golden ratio keep neighbouring labels' hues far apart.
-    hues = labels[:, None] * 0.618034 + np.array([0, 1 / 3, 2 / 3])
-    colours = 135 + 110 * np.cos(2 * np.pi * hues)
     dtype = np.dtype([(name, "<" + _TYPES[kind]) for kind, name in columns])
-    records = np.rec.fromarrays([*points.T, *colours.T, labels], dtype)
+    records = np.rec.fromarrays([*points.T[:3], *label_colours(labels).T, labels], dtype)
     header = io.StringIO()
     print("ply\nformat binary_little_endian 1.0\nelement vertex", len(points), file=header)
     for kind, name in columns:

@@ -5,12 +5,14 @@ Its contents do: by the period of its values, or else by what each layout's colu
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from edge3d.errors import Error
-from edge3d.io.geometry import Geometry, check_count, side_by_side
+from edge3d.io.fields import of_records
+from edge3d.io.geometry import Geometry, check_count, from_rows, side_by_side
 from edge3d.io.row_width import row_width
 
 _XYZ = ("xyz", "<f4", 3)
@@ -45,16 +47,14 @@ def _is_nuscenes(records: np.ndarray) -> bool:
 
 
 def _is_sydney(records: np.ndarray) -> bool:
-    return _between(records["laser"], 0, 63) and _between(records["microseconds"], 1e15, 2e15)
+    return _between(records["laser"], 0, 63) and _between(records["time"], 1e15, 2e15)
 
 
 _LAYOUTS: dict[str, tuple[np.dtype, Callable[[np.ndarray], bool]]] = {
     "kitti": (np.dtype([_XYZ, ("intensity", "<f4")]), _is_kitti),
     "nuscenes": (np.dtype([_XYZ, ("intensity", "<f4"), ("ring", "<f4")]), _is_nuscenes),
     "sydney": (
-        np.dtype(
-            [("microseconds", "<i8"), ("intensity", "u1"), ("laser", "u1"), _XYZ, ("rest", "V12")]
-        ),
+        np.dtype([("time", "<i8"), ("intensity", "u1"), ("laser", "u1"), _XYZ, ("rest", "V12")]),
         _is_sydney,
     ),
 }
@@ -76,8 +76,17 @@ def read(path: Path, layout: str | None, columns: int | None) -> Geometry:
     if len(data) % dtype.itemsize:
         raise ValueError(f"its size is not a whole number of {dtype.itemsize}-byte points")
     check_count(len(data) // dtype.itemsize)
-    points = side_by_side(list(data.view(dtype)["xyz"].T))
-    return Geometry(sydney_z_up(points) if dtype == _LAYOUTS["sydney"][0] else points)
+    if dtype == _LAYOUTS["sydney"][0]:
+        records = data.view(dtype)
+        return Geometry(sydney_z_up(side_by_side([*records["xyz"].T])), fields=of_records(records))
+    # Rows as wide as KITTI's or nuScenes', with values like theirs, are taken to mean the same.
+    alike = (x for x in ("kitti", "nuscenes") if _LAYOUTS[x][0].itemsize == dtype.itemsize)
+    known = layout or next((x for x in alike if _fits(data, x)), None)
+    names = ["x", "y", "z", *(_LAYOUTS[known][0].names or ())[1:]] if known else []
+    scan = from_rows(_floats(data).reshape(-1, dtype.itemsize // 4), names)
+    if known == "nuscenes":
+        return replace(scan, fields=replace(scan.fields, ranges={"intensity": (0, 255)}))
+    return scan
 
 
 def _rows_of(columns: int) -> np.dtype:

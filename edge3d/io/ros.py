@@ -60,7 +60,7 @@ def _choose(path: Path, topics: Iterable[str], wanted: str | None) -> str:
 def _points(cloud: Any) -> Geometry:
     check_count(cloud.height * cloud.width)
     order = ">" if cloud.is_bigendian else "<"
-    fields = [field for field in cloud.fields if field.name.lower() in ("x", "y", "z")]
+    fields = [field for field in cloud.fields if field.datatype in _FIELD_TYPES]
     dtype = np.dtype(
         {
             "names": [field.name for field in fields],

@@ -2,11 +2,14 @@
 
 import itertools
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from edge3d.errors import Error
+from edge3d.io.fields import COLOURS, Fields, of_table
 from edge3d.io.geometry import Geometry
 from edge3d.io.raw_scans import sydney_z_up
 from edge3d.io.text_lines import (
@@ -34,6 +37,9 @@ _COLUMN_NAMES = (
     ("y", "northing", "north"),
     ("z", "elevation", "height", "altitude"),
 )
+# What follows x, y and z in Leica's .pts files, by a row's width.
+_PTS_FIELDS = {4: ("intensity",), 7: ("intensity", *COLOURS)}
+_PTS_INTENSITIES = (-2048, 2047)
 
 
 def read(path: Path) -> Geometry:
@@ -46,13 +52,24 @@ def read(path: Path) -> Geometry:
         raise Error(f"{path} has no line with three numbers. It needs x, y and z on each line.")
     table = _Table(path, lines, start)
     if _SYDNEY_ROW.fullmatch(lines[start].strip()):
-        return Geometry(sydney_z_up(table.numbers([3, 4, 5])))
+        return _sydney_rows(table, lines[start:])
 
     points = table.points()
     claimed = lines[start - 1].strip(BLANK) if start else ""
     if path.suffix.lower() == ".pts" and claimed.isdecimal() and int(claimed) > len(points):
         raise Error(f"{path} promises {claimed} points and has {len(points)}. Copy it again.")
-    return Geometry(points)
+    return Geometry(points, fields=table.fields(len(points)))
+
+
+def _sydney_rows(table: "_Table", lines: list[str]) -> Geometry:
+    def microseconds() -> np.ndarray:
+        stamps = (line.split(",")[0].strip() for line in lines if not is_blank_or_comment(line))
+        dates = [re.sub(r"(....)(..)(..T..)(..)", r"\1-\2-\3:\4:", x, count=1) for x in stamps]
+        return np.array(dates, "datetime64[us]").astype(np.int64)
+
+    columns = {"intensity": partial(table.numbers, [1]), "ring": partial(table.numbers, [2])}
+    fields = Fields({**columns, "time": microseconds}, {"intensity": (0, 255)})
+    return Geometry(sydney_z_up(table.numbers([3, 4, 5])), fields=fields)
 
 
 class _Table:
@@ -82,6 +99,23 @@ class _Table:
         self._include_earlier_rows(columns)
         points = self.numbers(columns)
         return points[:-1] if _ends_in_its_total(points) else points
+
+    def fields(self, count: int) -> Fields:
+        """Of the `count` rows that `points` gave."""
+
+        def column(index: int) -> np.ndarray:
+            return self.numbers([index])[:count, 0]
+
+        width, names = len(self._first_row), self._header()
+        columns = [partial(column, index) for index in range(width)]
+        if names or self._path.suffix.lower() != ".pts" or width not in _PTS_FIELDS:
+            return of_table(columns, names or ())
+        fields = of_table(columns, ["x", "y", "z", *_PTS_FIELDS[width]])
+        # Leica's own intensities are signed, but other programs write the usual scales here.
+        is_signed = any(
+            row[3:4] and row[3][0] == "-" for row in [self._first_row, *self._next_rows]
+        )
+        return replace(fields, ranges={"intensity": _PTS_INTENSITIES}) if is_signed else fields
 
     def _drop_summaries(self) -> None:
         """A spreadsheet's totals. One that has subtotals has a total at its end too."""
@@ -226,7 +260,7 @@ class _Table:
             )
         except ValueError:
             return self._numbers_row_by_row(columns)
-        return np.ascontiguousarray(table[:, :3])
+        return np.ascontiguousarray(table[:, : len(columns)])
 
     def _numbers_row_by_row(self, columns: list[int]) -> np.ndarray:
         """For decimal commas, words and blank rows, and to name the line that is wrong."""
@@ -243,7 +277,8 @@ class _Table:
                 raise self._too_many_values(number, len(fields), most + 1)
             cells += [(number, fields[column]) for column in columns]
         self._refuse_doubtful_commas(cells)
-        return np.array([self._parse(*cell) for cell in cells]).reshape(-1, 3)
+        what = "a coordinate" if len(columns) == 3 else "a number"
+        return np.array([self._parse(*cell, what) for cell in cells]).reshape(-1, len(columns))
 
     def _refuse_doubtful_commas(self, cells: list[tuple[int, str]]) -> None:
         with_comma = [cell for cell in cells if "," in cell[1]]
@@ -260,11 +295,11 @@ class _Table:
                 "with decimal points and no thousands separators",
             )
 
-    def _parse(self, number: int, text: str) -> float:
+    def _parse(self, number: int, text: str, what: str) -> float:
         try:
             return float(text.replace(",", "."))
         except ValueError:
-            problem = f"has {text[:30]!r} where a coordinate should be. Correct or remove it"
+            problem = f"has {text[:30]!r} where {what} should be. Correct or remove it"
             raise self._error(number, problem) from None
 
     def _error(self, number: int, problem: str) -> Error:

@@ -1,5 +1,6 @@
 """Running a built engine."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +12,7 @@ from edge3d.backends.base import Runner
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath
 from edge3d.manifest import Manifest
-from edge3d.runtime.inputs import Input, Ragged
+from edge3d.runtime.inputs import CategoryInput, Input, Ragged, encoded_categories
 from edge3d.runtime.plan_file import read_plan
 
 _UNSAVED = "the new engine"
@@ -48,10 +49,13 @@ class Engine:
         remedy = f"Rebuild it here: {manifest.build_command()}" if name != _UNSAVED else ""
         with explained(f"cannot load {name}", remedy):
             self.runner: Runner = backend.load(plan, manifest, threads)
-        self._inputs = {
-            port.name: Input(port, drops_absent=manifest.task == "classify")
+        # Rows left out of one cloud would no longer match those of another.
+        drops = manifest.task == "classify" and sum(x.is_cloud for x in manifest.inputs) == 1
+        self._inputs: dict[str, Input | CategoryInput] = {
+            port.name: CategoryInput(port) if port.categories else Input(port, drops_absent=drops)
             for port in manifest.inputs
         }
+        self._required = [port.name for port in manifest.inputs if port.default is None]
         self._only_input = next(iter(self._inputs.values())) if len(self._inputs) == 1 else None
 
     @property
@@ -74,9 +78,11 @@ class Engine:
         return self.runner.nearest_shape(port.name, shape)[0] if shape else 1
 
     def __call__(self, value: Any, stream: int | None = None) -> Any:
-        """Runs an engine of one input, and returns its first output."""
+        """Runs an engine that needs one input, and returns its first output."""
         only = self._only_input
         if only is None:
+            if len(self._required) == 1:
+                return self.run({self._required[0]: value}, stream)[self.manifest.outputs[0].name]
             raise Error(f"this engine has inputs {', '.join(self._inputs)}. Use run({{name: x}}).")
         if type(value) is not np.ndarray and _is_on_device(value):
             return self._run_on_device({only.port.name: value}, stream)[0]
@@ -85,20 +91,38 @@ class Engine:
         return run({only.port.name: prepared})[0]
 
     def run(self, feeds: Mapping[str, Any], stream: int | None = None) -> dict[str, Any]:
-        """Runs on inputs by name. A cloud input also takes a list of clouds of any sizes.
+        """Runs on inputs by name. A cloud input also takes a list of clouds of any sizes, and a
+        category takes a name or an index for each cloud.
 
         Inputs in GPU memory are read where they are, on the CUDA stream with the handle `stream`,
         and give outputs in GPU memory.
         """
-        if not isinstance(feeds, Mapping) or feeds.keys() != self._inputs.keys():
+        if not isinstance(feeds, Mapping) or not {*self._required} <= feeds.keys() <= {
+            *self._inputs
+        }:
             raise Error(f"run() takes a dict of exactly these inputs: {', '.join(self._inputs)}.")
         if any(map(_is_on_device, feeds.values())):
-            outputs = self._run_on_device(feeds, stream)
+            outputs = self._run_on_device(self._with_defaults(feeds), stream)
         else:
             given = {name: self._inputs[name].prepare(x) for name, x in feeds.items()}
+            given = self._with_defaults(given)
             is_ragged = Ragged in map(type, given.values())
             outputs = (self._run_by_size if is_ragged else self._run)(given)
         return {port.name: x for port, x in zip(self.manifest.outputs, outputs, strict=True)}
+
+    def _with_defaults(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """Each is put beside the first input: on the host, or as a torch tensor on its GPU."""
+        whole = dict(feeds)
+        first: Any = next(iter(feeds.values()), [None])
+        for port in self.manifest.inputs:
+            if port.default is not None and port.name not in feeds:
+                if _is_on_device(first) and not hasattr(first, "is_cuda"):
+                    raise Error(f"pass {port.name} too, in GPU memory like the other inputs.")
+                value = encoded_categories(port, [port.default] * len(first))
+                if _is_on_device(first):
+                    value = sys.modules["torch"].as_tensor(value, device=first.device)
+                whole[port.name] = value
+        return whole
 
     def _run(self, feeds: dict[str, Any]) -> list[np.ndarray]:
         try:

@@ -15,6 +15,47 @@ class Ragged(list[np.ndarray]):
     """Clouds of several sizes, for a model that takes no padding."""
 
 
+def encoded_categories(port: Port, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+    """An index into `port.categories` for each item of a batch, in the form that `port` takes."""
+    column = np.asarray(indices)[:, None]
+    values = column == np.arange(len(port.categories)) if port.is_one_hot else column
+    return values.astype(port.dtype).reshape(len(column), *map(int, port.shape[1:]))
+
+
+class CategoryInput:
+    """An input that picks a category for each item. It takes their names too."""
+
+    def __init__(self, port: Port) -> None:
+        self.port = port
+
+    def prepare(self, value: Any) -> np.ndarray:
+        port = self.port
+        with explained(f"{port.name} must hold a category for each cloud"):
+            array = np.atleast_1d(value)
+        if array.dtype.kind == "U":
+            return encoded_categories(port, [*map(self._index_of, array.ravel().tolist())])
+        if array.dtype.kind in "iu" and (array.ndim == 1 or not port.is_one_hot):
+            indices = array.ravel()
+            is_known = (indices >= 0) & (indices < len(port.categories)) | (indices == port.default)
+            if not is_known.all():
+                raise Error(
+                    f"{port.name} has no category {indices[~is_known][0]}. Give an index from 0 to "
+                    f"{len(port.categories) - 1}, or a name."
+                )
+            array = encoded_categories(port, indices)
+        elif not port.is_one_hot or array.dtype.kind not in "biuf":
+            raise Error(f"{port.name} must hold names or whole numbers, not {array.dtype}.")
+        port.check_shape(array.shape)
+        return array.astype(port.dtype, copy=False)
+
+    def _index_of(self, name: str) -> int:
+        known = self.port.categories
+        for spellings, wanted in ((known, name), ([*map(str.casefold, known)], name.casefold())):
+            if wanted in spellings:
+                return spellings.index(wanted)
+        raise Error(f"there is no category {name!r}. Choose one of: {', '.join(known)}.")
+
+
 class Input:
     """One input of an engine. A frame like the last one costs almost nothing.
 
@@ -42,8 +83,8 @@ class Input:
                 if self.port.is_centred:
                     self._check_objects(pad_clouds(value))
                 return self._without_absent_rows(value)
-        if self._may_be_empty and value.shape[1:] == (0, 3):
-            value = np.full((len(value), 1, 3), np.nan, self._dtype)
+        if self._may_be_empty and value.shape[1:] == (0, len(self.port.fields)):
+            value = np.full((len(value), 1, value.shape[2]), np.nan, self._dtype)
         if value.shape != self._accepted_shape:
             self.port.check_shape(value.shape)
             self._accepted_shape = value.shape
@@ -60,7 +101,7 @@ class Input:
         return value
 
     def _check_objects(self, clouds: np.ndarray) -> None:
-        if fault := self._objects.fault_in(clouds):
+        if fault := self._objects.fault_in(clouds if clouds.shape[2] == 3 else clouds[..., :3]):
             raise UnsuitableInput(fault.decode())
 
     def _convert(self, value: Any) -> np.ndarray | Ragged:
@@ -73,7 +114,7 @@ class Input:
     def _as_array(self, array: np.ndarray) -> np.ndarray:
         if not np.can_cast(array.dtype, self._dtype, "same_kind"):
             raise Error(f"{self.port.name} must be {self._dtype}, not {array.dtype}.")
-        if not (self._may_be_empty and array.shape[1:] == (0, 3)):
+        if not (self._may_be_empty and array.shape[1:] == (0, len(self.port.fields))):
             self.port.check_shape(array.shape)
         if self.port.is_centred and not np.can_cast(array.dtype, np.float32):
             array = recentred(array)

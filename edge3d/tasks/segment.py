@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edge3d.errors import Error
+from edge3d.manifest import TASK_OUTPUTS, Manifest
 from edge3d.runtime.engine import Engine
 from edge3d.tasks.feeding import as_input
 
@@ -20,9 +22,26 @@ class Segmentation:
         return {names[label]: int(count) for label, count in zip(labels, counts, strict=True)}
 
 
-def segment(engine: Engine, cloud: np.ndarray) -> Segmentation:
-    outputs = engine.run(as_input(engine.manifest.inputs, [cloud]))
-    return Segmentation(outputs["labels"][0], outputs["scores"][0], outputs["nearest"][0])
+def segment(engine: Engine, cloud: np.ndarray, category: str | None = None) -> Segmentation:
+    manifest = engine.manifest
+    outputs = engine.run(as_input(manifest.inputs, [cloud], [category] if category else None))
+    if outputs.keys() >= set(TASK_OUTPUTS["segment"]):
+        return Segmentation(outputs["labels"][0], outputs["scores"][0], outputs["nearest"][0])
+    scores = _row_for_each_point(outputs[manifest.outputs[0].name][0], len(cloud), manifest)
+    return Segmentation(scores.argmax(1), scores, np.arange(len(cloud)))
+
+
+def _row_for_each_point(scores: np.ndarray, count: int, manifest: Manifest) -> np.ndarray:
+    port = manifest.outputs[0]
+    axes = [axis for axis in (0, 1) if scores.shape[axis] == count]
+    if len(axes) == 2:  # As many points as classes. Only the points' axis can be free.
+        axes = [axis for axis in axes if isinstance(port.shape[1 + axis], str)]
+    if len(axes) != 1:
+        raise Error(
+            f"cannot tell which axis of {port} has a row for each of {count} points. A segmenter "
+            "must give scores [B, N, classes] or [B, classes, N]."
+        )
+    return scores.T if axes[0] else scores
 
 
 @dataclass(frozen=True)
