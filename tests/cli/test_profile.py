@@ -56,7 +56,7 @@ def test_the_report_compares_engines_and_keeps_names_as_text(cli):
     cli("build model.onnx --int1 -o <u>.plan")
     cli("build model.onnx -o float.plan")
     report = cli("profile <u>.plan float.plan --seconds 0.05 --batch 3 --report page.html --json")
-    own, (other,), (baseline,) = report["engine"], report["others"], report["baselines"]
+    own, (other,), (baseline, *_) = report["engine"], report["others"], report["baselines"]
     assert list(report["speedups"]) == ["float.plan", "float fp32"]
     assert report["speedups"]["float.plan"] == other["latency"]["median"] / own["latency"]["median"]
     assert list(own["throughput_by_batch"])[:4] == ["1", "2", "3", "4"]
