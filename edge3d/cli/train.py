@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edge3d.cli.options import Data, Fold, Json, count_option, output_option
+from edge3d.cli.options import Fold, Json, count_option, output_option
 from edge3d.cli.output import print_json
 from edge3d.errors import import_extra
 from edge3d.files import refuse_overwriting
@@ -18,7 +18,12 @@ def train(
     recipe_name: Annotated[
         str, typer.Argument(metavar="RECIPE", help="A shipped recipe's name, or a TOML file.")
     ],
-    data: Data,
+    data: Annotated[
+        list[str],
+        typer.Option(
+            metavar="PATH", help="A data set's folder, or a .npz pack. Repeat it to join several."
+        ),
+    ],
     output: Annotated[str, output_option("RUN_DIR", "The run's folder.")],
     fold: Fold = None,
     epochs: Annotated[int | None, count_option("Passes over the data.", _RECIPE)] = None,
@@ -47,6 +52,10 @@ def train(
             rich_help_panel=_OTHER_MODELS,
         ),
     ] = None,
+    paste: Annotated[
+        str | None,
+        typer.Option(metavar="PATH", help="Single objects to paste into a detector's sweeps."),
+    ] = None,
     threads: Annotated[int | None, count_option("CPU threads, if not all.")] = None,
     json: Json = False,
 ) -> None:
@@ -54,7 +63,7 @@ def train(
     torch = import_extra("torch", "train")
     from edge3d_train import loop
     from edge3d_train.checkpoint import BEST, LAST, Checkpoint
-    from edge3d_train.data import load
+    from edge3d_train.data import Dataset, load
     from edge3d_train.recipe import load_recipe
 
     flags = {"epochs": epochs, "seed": seed}
@@ -66,7 +75,9 @@ def train(
     for name in (BEST, LAST):
         refuse_overwriting(folder / name, [Checkpoint.locate(x) for x in given if x])
     taught_by, start = (Checkpoint.load(x) if x else None for x in given)
-    best = loop.train(recipe, load(data), folder, fold, taught_by, start)
+    dataset = Dataset.joined([load(path) for path in data])
+    pasted = load(paste).training_part() if paste else None
+    best = loop.train(recipe, dataset, folder, fold, taught_by, start, pasted)
 
     if json:
         saved = {"checkpoint": str(folder / BEST), "epoch": best.epoch}

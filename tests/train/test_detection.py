@@ -11,7 +11,7 @@ from edge3d.checking.street import street
 from edge3d.tasks.detect.boxes import contains, overlaps
 from edge3d_train import data, loop
 from edge3d_train.data.box_files import read_boxes
-from edge3d_train.detection.losses import proposal_loss, refinement_loss
+from edge3d_train.detection.losses import estimated_overlap, proposal_loss, refinement_loss
 from edge3d_train.models import model_from
 from edge3d_train.models.proposals import CELL, STRIDE, Area, Proposals, decode, encode
 from edge3d_train.models.refiner import Refiner
@@ -20,6 +20,11 @@ from edge3d_train.recipe import load_recipe
 from edge3d_train.tasks import task_for
 
 SMALL = ["model.width=0.25", "epochs=2", "validation=0", "loss.refined_boxes=16"]
+CPU = torch.device("cpu")
+
+
+def first_batch(task, size):
+    return next(task.batches(np.arange(size)[None], np.random.default_rng(0)))
 
 
 @pytest.fixture(scope="module")
@@ -112,22 +117,46 @@ def test_doubtful_boxes_are_refused(tmp_path, text, message):
 
 def test_pasted_objects_stand_apart_on_the_ground_with_their_points(own_folder):
     training = data.load(own_folder).training_part()
-    task = task_for(load_recipe("bevnet-kitti", ["scenes.lift=0", "scenes.thin_share=0"]), training)
-    for points, targets in zip(*task.batch(np.arange(3), np.random.default_rng(0)), strict=True):
+    task = task_for(
+        load_recipe("bevnet-kitti", ["scenes.lift=0", "scenes.thin_share=0"]), training, CPU
+    )
+    for points, targets in zip(*(x.numpy() for x in first_batch(task, 3)), strict=True):
         boxes = targets[targets[:, 7] >= 0, :7]
         assert len(boxes) > 14 and all(contains(box, points, 0.15).any() for box in boxes)
         np.testing.assert_allclose(boxes[:, 2] - boxes[:, 5] / 2, -1.73, atol=0.15)
         assert np.triu(overlaps(boxes[:, None], boxes)[0], 1).max() < 0.01
 
 
+def test_slender_objects_are_pasted_as_their_class_or_as_clutter(own_folder):
+    rng = np.random.default_rng(0)
+    sizes = {"Small Car": (0.6, 0.4, 1.7), "pole": (0.2, 0.2, 3), "bus": (11, 2.5, 3)}
+    clouds = [rng.random((300, 3), np.float32) * np.float32(size) + 9 for size in sizes.values()]
+    objects = data.Dataset(clouds, np.arange(3), list(sizes), np.full(3, "train"))
+    training, recipe = data.load(own_folder).training_part(), load_recipe("bevnet-kitti")
+    added = [x for x in task_for(recipe, training, CPU, objects).library.cutouts if x.box[3] < 2]
+    assert [x.label for x in added] == [-1, 0]
+    assert all(contains(x.box, x.placed_points()).all() for x in added)
+    np.testing.assert_allclose(added[1].box[3:6], [0.75, 0.55, 1.8], atol=0.06)
+    with pytest.raises(Error, match="in metres"):
+        task_for(recipe, training, CPU, replace(objects, clouds=[1000 * x for x in clouds]))
+
+
+def test_the_estimated_overlap_is_near_the_exact_one():
+    rng = np.random.default_rng(0)
+    first = rng.uniform([-9, -9, -1, 0.5, 0.5, 1, -3], [9, 9, 1, 5, 2, 2, 3], (500, 7))
+    second = first + rng.uniform(-1, 1, (500, 7)) * [0.5, 0.5, 0.3, 0.3, 0.2, 0.3, 1]
+    estimated = estimated_overlap(torch.tensor(first), torch.tensor(second))
+    np.testing.assert_allclose(estimated, overlaps(first, second)[1], atol=0.01)
+
+
 def test_both_stages_learn_a_batch(own_folder):
     torch.manual_seed(0)
     recipe = load_recipe("bevnet-binary-kitti", SMALL)
-    task = task_for(recipe, data.load(own_folder).training_part())
+    task = task_for(recipe, data.load(own_folder).training_part(), CPU)
     model = model_from(recipe.model, 1)
     optimizer = optimizer_for(recipe.optimizer, model)
-    points, targets = map(torch.from_numpy, task.batch(np.arange(1), np.random.default_rng(0)))
-    truth, losses = list(targets), []
+    points, targets = first_batch(task, 1)
+    truth, losses = targets, []
     for _ in range(15):
         cells, refined = model(points, lambda _: targets[..., :7] + 0.2)
         losses.append(torch.stack([proposal_loss(cells, truth), refinement_loss(refined, truth)]))

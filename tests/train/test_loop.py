@@ -15,7 +15,7 @@ from edge3d_train import data, loop, losses
 from edge3d_train.checkpoint import Checkpoint
 from edge3d_train.models import Recognizer
 from edge3d_train.norm_statistics import estimate_statistics
-from edge3d_train.optimizer import learning_rate
+from edge3d_train.optimizer import keep_rates_on, learning_rate, optimizer_for, set_rate
 from edge3d_train.recipe import ModelSettings, load_recipe, shipped_recipes
 from support import networks
 from support.datasets import write_class_folders
@@ -157,6 +157,29 @@ def test_the_papers_losses():
     layer.weight.data = torch.tensor([[1.0, -3], [2, -2]])
     assert losses.binarisation_error(layer, "sum") == 18 - 8**2 / 4  # The paper's equation 6.
     assert losses.binarisation_error(layer, "mean") == 0.5
+
+
+def test_the_papers_rates_are_scaled_as_binaryconnect_scales_them():
+    layer = torch.nn.Sequential(BinaryLinear(100, 50, bias=False), torch.nn.BatchNorm1d(50))
+    optimizer = optimizer_for(load_recipe("voxnet-binary-modelnet10-paper").optimizer, layer)
+    keep_rates_on(torch.device("cpu"), optimizer)
+    set_rate(optimizer, 0.001)
+    rates = {
+        p.shape: float(group["lr"]) for group in optimizer.param_groups for p in group["params"]
+    }
+    assert rates == pytest.approx({(50, 100): 0.1, (50,): 0.001})
+
+
+def test_joined_sets_hold_out_the_same_shapes(dataset):
+    doubled = dataclasses.replace(dataset, clouds=[2 * x for x in dataset.clouds])
+    training, held = data.Dataset.joined([dataset, doubled]).training_part().split_validation(0.3)
+    assert len(training) + len(held) == 2 * len(dataset.training_part())
+    for own, twice in zip(
+        held.clouds[: len(held) // 2], held.clouds[len(held) // 2 :], strict=True
+    ):
+        np.testing.assert_array_equal(2 * own, twice)
+    with pytest.raises(Error, match="differ in their classes"):
+        data.Dataset.joined([dataset, dataclasses.replace(dataset, class_names=["a", "b"])])
 
 
 def test_the_papers_schedules():

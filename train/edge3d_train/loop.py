@@ -1,9 +1,8 @@
 """The training loop."""
 
-import itertools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +16,10 @@ from edge3d.terminal import note, track
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
 from edge3d_train.fused import fuse
-from edge3d_train.hardware import keep_freed_memory
+from edge3d_train.hardware import Replayed, keep_freed_memory, sent
 from edge3d_train.models import Model, model_from
 from edge3d_train.norm_statistics import estimate_statistics
-from edge3d_train.optimizer import learning_rate, optimizer_for
+from edge3d_train.optimizer import keep_rates_on, learning_rate, optimizer_for, set_rate
 from edge3d_train.processes import Processes, process_group
 from edge3d_train.recipe import Recipe
 from edge3d_train.run_inputs import run_inputs
@@ -38,16 +37,17 @@ def train(
     fold: int | None = None,
     teacher: Checkpoint | None = None,
     start: Checkpoint | None = None,
+    pasted: Dataset | None = None,
 ) -> Checkpoint:
     """Trains, or resumes the run in `run_folder`, and returns the checkpoint that validated best.
 
     The test split, or `fold`, is dropped before anything else sees the data. `start` gives the
-    first weights, for fine-tuning.
+    first weights, for fine-tuning. `pasted` holds single objects for a detector's sweeps.
     """
     keep_freed_memory()
     with process_group() as processes:
         return _Run(
-            recipe, dataset.training_part(fold), run_folder, teacher, start, processes
+            recipe, dataset.training_part(fold), run_folder, teacher, start, pasted, processes
         ).finish()
 
 
@@ -59,25 +59,29 @@ class _Run:
         folder: Path,
         teacher: Checkpoint | None,
         start: Checkpoint | None,
+        pasted: Dataset | None,
         processes: Processes,
     ) -> None:
         self.recipe, self.folder, self.processes = recipe, folder, processes
+        self.device = processes.device
         self.training, self.validation = dataset.split_validation(recipe.validation)
-        self.task = task_for(recipe, self.training)
+        self.task = task_for(recipe, self.training, self.device, pasted)
         self.labels = self.task.labels
         if teacher and teacher.labels != self.labels:
             raise Error("the teacher knows other classes. Train it on this data first.")
-        self.inputs = run_inputs(dataset, teacher, start)
+        self.inputs = run_inputs(dataset, teacher, start, pasted)
         if self._batch_size() < 2 * processes.count:
             raise Error("each process needs two clouds of every batch. Raise batch_size.")
 
-        self.device = processes.device
         torch.manual_seed(recipe.seed)
         self.model = self._on_device(
             start.model_for(recipe.model, self.labels)
             if start
             else model_from(recipe.model, len(self.labels))
         )
+        if recipe.optimizer.glorot_rates and not start:
+            for weight in self._binary_weights():
+                weight.uniform_(-1, 1)
         self.teacher = self._on_device(teacher.model()) if teacher else None
         self.optimizer = optimizer_for(recipe.optimizer, self.model)
         self.epoch = 0
@@ -86,7 +90,12 @@ class _Run:
             self._resume(Checkpoint.load(folder / LAST))
         elif (folder / BEST).exists():
             raise Error(f"{folder} holds a model from another run. Choose another folder.")
+        keep_rates_on(self.device, self.optimizer)
         self.parallel_model = processes.data_parallel(self.model)
+        self.step: Callable[..., Tensor] = self._step
+        if self.device.type == "cuda" and self.task.has_fixed_shapes and processes.count == 1:
+            torch.backends.cudnn.benchmark = True
+            self.step = Replayed(self._step)
         processes.barrier()
 
     def finish(self) -> Checkpoint:
@@ -149,55 +158,53 @@ class _Run:
     def _batch_size(self) -> int:
         return min(self.recipe.batch_size, len(self.training))
 
-    def _training_batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def _steps(self) -> int:
+        return self.recipe.passes * len(self.training) // self._batch_size()
+
+    def _training_batches(self, steps: int) -> Iterator[Sequence[Tensor]]:
         # Seeding each epoch afresh makes a resumed run equal an unbroken one.
-        rank, count = self.processes.rank, self.processes.count
+        rank, count, size = self.processes.rank, self.processes.count, self._batch_size()
         rng = np.random.default_rng([self.recipe.seed, self.epoch])
         torch.manual_seed(int(rng.integers(2**63)) + rank)
-        order = self.training.epoch_order(rng, self.recipe.balance_classes)
-        size = self._batch_size()
-        rng = rng.spawn(count)[rank] if count > 1 else rng
-        for rows in order[: len(order) // size * size].reshape(-1, size)[:, rank::count]:
-            points, targets = self.task.batch(rows, rng)
-            yield self._tensor(points), self._tensor(targets)
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        balanced, passes = self.recipe.balance_classes, self.recipe.passes
+        order = np.concatenate([self.training.epoch_order(rng, balanced) for _ in range(passes)])
+        rows = order[: steps * size].reshape(-1, size)[:, rank::count]
+        return self.task.batches(rows, rng.spawn(count)[rank])
 
     def _train_epoch(self) -> float:
         self.model.train()
-        steps = len(self.training) // self._batch_size()
-        title = f"Epoch {self.epoch + 1}/{self.recipe.epochs}"
+        steps, title = self._steps(), f"Epoch {self.epoch + 1}/{self.recipe.epochs}"
         total = torch.zeros((), device=self.device)
-        for step, batch in enumerate(track(self._training_batches(), title, steps)):
-            for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate(self.recipe, self.epoch + (step + 0.5) / steps)
-            total += self._step(*batch)
+        for step, batch in enumerate(track(self._training_batches(steps), title, steps)):
+            set_rate(self.optimizer, learning_rate(self.recipe, self.epoch + (step + 0.5) / steps))
+            total += self.step(*batch)
         if not total.isfinite():
             raise Error("the loss is no longer finite. Lower optimizer.rate and train again.")
         return total.item() / steps
 
-    def _step(self, points: Tensor, targets: Tensor) -> Tensor:
-        loss = self.task.loss(self.parallel_model, self.teacher, points, targets)
+    def _step(self, *batch: Tensor) -> Tensor:
+        loss = self.task.loss(self.parallel_model, self.teacher, *batch)
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
-        for layer in self.model.modules():
-            if isinstance(layer, BinaryLayer):
-                layer.weight.data.clamp_(-1, 1)  # Beyond this a weight gets no gradient again.
+        for weight in self._binary_weights():
+            weight.clamp_(-1, 1)  # Beyond this a weight gets no gradient again.
         return loss.detach()
+
+    def _binary_weights(self) -> list[Tensor]:
+        return [x.weight.data for x in self.model.modules() if isinstance(x, BinaryLayer)]
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         """Saves the model if it is the best so far. With no validation data, the latest is."""
-        batches = itertools.islice(self._training_batches(), _STATISTICS_BATCHES)
+        batches = self._training_batches(min(self._steps(), _STATISTICS_BATCHES))
         estimate_statistics(self.model, [points for points, _ in batches])
         if not len(self.validation):
             self._save(BEST)
             return {}
         clouds, size = self.validation.clouds, self.recipe.batch_size
         chunks = (pad_clouds(clouds[start : start + size]) for start in range(0, len(clouds), size))
-        outputs = (self.model(self._tensor(x)) for x in chunks)
+        outputs = (self.model(sent(x, self.device)) for x in chunks)
         score = self.task.validation_score(self.validation, outputs)
         if self.best_score is None or score >= self.best_score:
             self.best_score = score

@@ -13,7 +13,7 @@ from edge3d_train.recipe import LossSettings
 def squared_hinge(scores: Tensor, labels: Tensor) -> Tensor:
     """One against the rest. The BV-CNN paper's equation 4 misprints the square as a root."""
     targets = 2.0 * functional.one_hot(labels, scores.shape[1]) - 1
-    return (1 - targets * scores).clamp(min=0).square().mean()
+    return (1 - targets * scores).clamp(min=0).square().mean(1)
 
 
 def binarisation_error(model: nn.Module, over: Literal["mean", "sum"]) -> Tensor:
@@ -28,7 +28,10 @@ def binarisation_error(model: nn.Module, over: Literal["mean", "sum"]) -> Tensor
 
 def distillation(scores: Tensor, teacher_scores: Tensor, temperature: float) -> Tensor:
     soft_labels = (teacher_scores / temperature).softmax(1)
-    return functional.cross_entropy(scores / temperature, soft_labels) * temperature**2
+    return (
+        functional.cross_entropy(scores / temperature, soft_labels, reduction="none")
+        * temperature**2
+    )
 
 
 def training_loss(
@@ -38,13 +41,18 @@ def training_loss(
     labels: Tensor,
     teacher_scores: Tensor | None,
 ) -> Tensor:
+    """From scores [n, classes]. A row whose label is negative does not count."""
+    counts, labels = labels >= 0, labels.clamp(min=0)
     if settings.kind == "squared_hinge":
-        loss = squared_hinge(scores, labels)
+        losses = squared_hinge(scores, labels)
     else:
-        loss = functional.cross_entropy(scores, labels, label_smoothing=settings.label_smoothing)
+        losses = functional.cross_entropy(
+            scores, labels, reduction="none", label_smoothing=settings.label_smoothing
+        )
     if teacher_scores is not None:
         distilled = distillation(scores, teacher_scores, settings.temperature)
-        loss = torch.lerp(loss, distilled, settings.teacher_share)
+        losses = torch.lerp(losses, distilled, settings.teacher_share)
+    loss = (losses * counts).sum() / counts.sum()
     if settings.gamma:
         loss = loss + settings.gamma * binarisation_error(model, settings.gamma_over)
     return loss

@@ -30,7 +30,7 @@ class Muon(torch.optim.AdamW):
                 momentum.lerp_(weight.grad, 1 - _MOMENTUM)
                 step = _orthogonalised(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(step.view_as(weight), alpha=group["lr"] * 0.2 * max(step.shape) ** 0.5)
+                weight.sub_(step.view_as(weight) * (group["lr"] * (0.2 * max(step.shape) ** 0.5)))
                 weight.grad = None  # So that AdamW passes over it.
         super().step()
 

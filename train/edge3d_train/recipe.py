@@ -43,6 +43,9 @@ class OptimizerSettings:
     schedule: Literal["cosine", "exponential", "halving"] = "cosine"
     halve_every: int = 20  # Epochs.
     weight_decay: float = 0.0
+    # BinaryConnect's method: binary layers' weights start anywhere in [-1, 1], and each layer's
+    # rate is scaled up by the inverse of its Glorot coefficient to match.
+    glorot_rates: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class LossSettings:
 @dataclass(frozen=True)
 class Recipe:
     epochs: int = 40
+    passes: int = 1  # Over the data in an epoch. A GPU makes one faster than it saves a model.
     batch_size: int = 32
     seed: int = 0
     validation: float = 0.1  # The share of the training split that chooses the checkpoint.
@@ -77,6 +81,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for holds, rule in [
             (self.epochs >= 1, "epochs must be at least 1"),
+            (self.passes >= 1, "passes must be at least 1"),
             (self.batch_size >= 2, "batch_size must be at least 2, for batch norm"),
             (self.validation < 1, "validation must be a share below 1"),
             (self.optimizer.rate > 0, "optimizer.rate must be positive"),

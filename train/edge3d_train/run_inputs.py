@@ -11,12 +11,14 @@ from edge3d_train.data import Dataset
 
 
 def run_inputs(
-    dataset: Dataset, teacher: Checkpoint | None, start: Checkpoint | None
+    dataset: Dataset, teacher: Checkpoint | None, start: Checkpoint | None, pasted: Dataset | None
 ) -> dict[str, Any]:
     # A model knows whatever its start and its teacher were trained on.
     inherited = [split for x in (teacher, start) if x for split in x.training_splits]
     return {
-        "data": _digest(dataset.class_names, dataset.arrays()),
+        "data": _digest(
+            dataset.class_names, [*dataset.arrays(), *(pasted.arrays() if pasted else ())]
+        ),
         "teacher": _model_digest(teacher) if teacher else None,
         "start": _model_digest(start) if start else None,
         "splits": sorted({*dataset.splits.tolist(), *inherited}),

@@ -21,22 +21,48 @@ class Dataset:
     parts: Sequence[np.ndarray] | None = None
     part_offsets: np.ndarray | None = None
     scenes: Sequence[Scene] | None = None  # Only for detection, where `labels` are all zero.
+    sources: np.ndarray | None = None  # Which of several joined data sets each cloud is from.
 
     @classmethod
     def of_scenes(cls, scenes: list[Scene], class_names: list[str], splits: list[str]) -> "Dataset":
         clouds, labels = [scene.points for scene in scenes], np.zeros(len(scenes), int)
         return cls(clouds, labels, class_names, np.array(splits, str), scenes=scenes)
 
+    @classmethod
+    def joined(cls, sets: Sequence["Dataset"]) -> "Dataset":
+        first = sets[0]
+        if any(x._kind() != first._kind() for x in sets):
+            raise Error("these data sets differ in their classes or parts. Give sets that agree.")
+        lists: dict[str, Any] = {
+            name: [item for x in sets for item in x._lists()[name]] for name in first._lists()
+        }
+        return replace(
+            first,
+            labels=np.concatenate([x.labels for x in sets]),
+            splits=np.concatenate([x.splits for x in sets]),
+            sources=np.repeat(range(len(sets)), [len(x) for x in sets]),
+            **lists,
+        )
+
+    def _lists(self) -> dict[str, Sequence[Any]]:
+        lists = {"clouds": self.clouds, "parts": self.parts, "scenes": self.scenes}
+        return {name: items for name, items in lists.items() if items is not None}
+
+    def _kind(self) -> object:
+        return self.class_names, list(self._lists()), self.parts and self.part_names()
+
     def __len__(self) -> int:
         return len(self.clouds)
 
     def subset(self, rows: np.ndarray) -> "Dataset":
         rows = np.arange(len(self))[rows]
-        lists = {"clouds": self.clouds, "parts": self.parts, "scenes": self.scenes}
         taken: dict[str, Any] = {
-            name: [items[row] for row in rows] for name, items in lists.items() if items is not None
+            name: [items[row] for row in rows] for name, items in self._lists().items()
         }
-        return replace(self, labels=self.labels[rows], splits=self.splits[rows], **taken)
+        sources = None if self.sources is None else self.sources[rows]
+        return replace(
+            self, labels=self.labels[rows], splits=self.splits[rows], sources=sources, **taken
+        )
 
     def arrays(self) -> list[np.ndarray]:
         """Everything that a model can learn from."""
@@ -125,10 +151,15 @@ class Dataset:
         return rng.permutation(rows)[: len(self)]
 
     def split_validation(self, share: float) -> tuple["Dataset", "Dataset"]:
-        """Holds out a share of each class: the same shapes in every run, whatever its seed."""
-        rng = np.random.default_rng(0)
+        """Holds out a share of each class: the same shapes in every run, whatever its seed.
+
+        Joined sets that hold the same shapes in different forms hold out the same ones.
+        """
         held = np.zeros(len(self), bool)
-        for label in np.unique(self.labels):
-            rows = rng.permutation(np.flatnonzero(self.labels == label))
-            held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
+        sources = np.zeros(len(self)) if self.sources is None else self.sources
+        for source in np.unique(sources):
+            rng = np.random.default_rng(0)
+            for label in np.unique(self.labels[sources == source]):
+                rows = rng.permutation(np.flatnonzero((self.labels == label) & (sources == source)))
+                held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
         return self.subset(~held), self.subset(held)

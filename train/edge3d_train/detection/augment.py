@@ -21,6 +21,7 @@ class SceneAugmentation:
     stretch: float = 0.06  # Each object's axes are scaled by up to 1 + stretch, or down as far.
     scale: float = 0.04  # The same for the whole scene.
     lift: float = 0.15  # Standard deviation of the scene's height.
+    tilt: float = 0.0  # Standard deviation of its slope along x and y, as on hills.
     jitter: float = 0.01  # Standard deviation of each coordinate's noise.
     thin_share: float = 0.2  # Of the scenes, which keep as little as 0.4 of their points.
 
@@ -51,6 +52,8 @@ class SceneAugmentation:
         boxes[:, 6] += angle
         lift = rng.normal(0, self.lift)
         shift = [*rng.uniform(-0.4, 0.4, 2), lift]  # Across the cells of the grid.
-        points += shift
-        boxes[:, :3] += shift
+        slope = rng.normal(0, self.tilt, 2).astype(np.float32)
+        for places in (points, boxes[:, :3]):
+            places += np.array(shift, np.float32)
+            places[:, 2] += places[:, :2] @ slope
         return points, boxes

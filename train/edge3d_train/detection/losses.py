@@ -1,13 +1,14 @@
 """What a detector is asked to predict, and what its mistakes cost.
 
-`truth` is one scene's boxes with their labels, [M, 8].
+`truths` are each scene's boxes with their labels, [B, M, 8]. Unused rows come last, and have a
+negative label. Nothing here is read back from the device, so a GPU never waits.
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from edge3d.tasks.detect.boxes import overlaps
+from edge3d_train.hardware import sent
 from edge3d_train.models.bevnet import CellOutputs
 from edge3d_train.models.proposals import PITCH, decode, encode
 from edge3d_train.models.refiner import Refinement
@@ -16,87 +17,101 @@ _SPREAD = 0.35  # Of an object's heat, relative to the square root of its footpr
 _CODE_WEIGHTS = (0.6, 0.6, 0.9, 0.9, 0.9, 0.9, 0.6, 0.6)
 _CORRECTION_WEIGHTS = (1.5, 2.0, 3.0, 4.0, 4.0, 4.0, 3.0)
 _NOISE = (0.25, 0.25, 0.12, 0.12, 0.08, 0.08, 0.15)  # Standard deviations, as in a correction.
+_SAMPLES = 16  # Along each side of a box, to estimate an overlap.
 
 
-def proposal_loss(cells: CellOutputs, truths: list[Tensor]) -> Tensor:
+def proposal_loss(cells: CellOutputs, truths: Tensor) -> Tensor:
     """An object's heat is 1 in the occupied cell nearest its centre, which itself is often empty,
     and falls off from there. Its warm cells share the task of predicting its box."""
-    total, objects = 0 * cells.logits.sum(), 0
-    for cloud, truth in enumerate(truths):
-        own = cells.of(cloud)
-        wanted = torch.zeros_like(own.logits)
-        if len(truth) and len(wanted):
-            heat, owner = _heat(own.anchors, truth).max(1)
-            wanted.scatter_(1, truth[owner, 7:].long(), heat[:, None])
-            warm = heat > 0.1
-            heat, owner = heat[warm], owner[warm]
-            heats = heat.new_zeros(len(truth)).index_add_(0, owner, heat)
-            errors = (own.codes[warm] - encode(truth[owner], own.anchors[warm])).abs()
-            total = total + (errors @ errors.new_tensor(_CODE_WEIGHTS)) @ (heat / heats[owner])
-            objects += int((heats > 0).sum())
-        total = total + _focal(own.logits, wanted)
-    return total / max(objects, 1)
+    heat, owner = _heat(cells, truths).max(1)
+    owner += cells.clouds * truths.shape[1]
+    truth = truths.flatten(0, 1)[owner]
+    labels = truth[:, 7:].long().clamp(min=0)
+    wanted = torch.zeros_like(cells.logits).scatter_(1, labels, heat[:, None])
+    warmth = torch.where(heat > 0.1, heat, 0)
+    totals = heat.new_zeros(truths.shape[:2].numel()).index_add_(0, owner, warmth)
+    errors = (cells.codes - encode(truth, cells.anchors)).abs() @ sent(_CODE_WEIGHTS, heat.device)
+    misfit = errors @ (warmth / totals[owner].clamp(min=0.1))
+    return (misfit + _focal(cells.logits, wanted)) / (totals > 0).sum().clamp(min=1)
 
 
 @torch.no_grad()
-def boxes_to_refine(cells: CellOutputs, truths: list[Tensor], count: int) -> Tensor:
+def boxes_to_refine(cells: CellOutputs, truths: Tensor, count: int) -> Tensor:
     """[B, count, 7]: the first stage's own boxes, and for a quarter the true ones, all disturbed.
 
     The first stage is surer of the objects that it trains on than it will be of others.
     """
-    boxes = cells.codes.new_ones(len(truths), count, 7)
-    for cloud, truth in enumerate(truths):
-        own = cells.of(cloud)
-        if len(own.codes):
-            rows = torch.multinomial(own.logits.amax(1).sigmoid() + 1e-6, count, replacement=True)
-            boxes[cloud] = decode(own.codes[rows], own.anchors[rows])
-        if len(truth):
-            boxes[cloud, : count // 4] = truth[torch.randint(len(truth), (count // 4,)), :7]
-    noise = torch.randn_like(boxes) * boxes.new_tensor(_NOISE) * torch.rand_like(boxes[..., :1])
-    noise[:, : count // 4] *= 1.5
+    device, true_count = truths.device, count // 4
+    boxes = truths.new_ones(len(truths), count, 7)
+    if len(cells.codes):
+        is_own = cells.clouds == torch.arange(len(truths), device=device)[:, None]
+        chances = (cells.logits.amax(1).sigmoid() + 1e-6) * is_own + 1e-20
+        rows = torch.multinomial(chances, count, replacement=True)
+        boxes = decode(cells.codes[rows], cells.anchors[rows])
+    objects = (truths[..., 7:] >= 0).sum(1, keepdim=True)
+    rows = (torch.rand_like(boxes[:, :true_count, :1]) * objects).long()
+    boxes[:, :true_count] = truths[..., :7].take_along_dim(rows, 1)
+    noise = torch.randn_like(boxes) * sent(_NOISE, device) * torch.rand_like(boxes[..., :1])
+    noise[:, :true_count] *= 1.5
     sizes = (boxes[..., 3:6] * noise[..., 3:6].exp()).clamp(0.1, 30)
     boxes += noise
     boxes[..., 3:6] = sizes
     return boxes
 
 
-def refinement_loss(refined: Refinement, truths: list[Tensor]) -> Tensor:
+def refinement_loss(refined: Refinement, truths: Tensor) -> Tensor:
     """Each box is drawn to the nearest object, and scored by how well it fits once corrected."""
-    nearest = torch.stack([_nearest(*pair) for pair in zip(refined.proposals, truths, strict=True)])
-    boxes, labels = nearest[..., :7], nearest[..., 7:].long()
-    distances = (boxes - refined.proposals)[..., :2].norm(dim=2)
+    distances = (refined.proposals[:, :, None, :2] - truths[:, None, :, :2]).norm(dim=3)
+    distances, rows = torch.where(truths[:, None, :, 7] >= 0, distances, 1e4).min(2)
+    boxes, labels = truths.take_along_dim(rows[..., None], 1).split([7, 1], 2)
     is_near = distances < 0.5 + 0.25 * boxes[..., 3]
-    corrections, reversed_ = (x[is_near] for x in refined.corrections_to(boxes))
+    corrections, reversed_ = refined.corrections_to(boxes)
     errors = functional.smooth_l1_loss(
-        refined.corrections[is_near], corrections, reduction="none", beta=0.02
+        refined.corrections, corrections, reduction="none", beta=0.02
     )
     direction = functional.binary_cross_entropy_with_logits(
-        refined.reversal[is_near], reversed_.float(), reduction="sum"
+        refined.reversal, reversed_.float(), reduction="none"
     )
-    misfit = (errors @ errors.new_tensor(_CORRECTION_WEIGHTS)).sum() + 0.3 * direction
+    misfits = errors @ sent(_CORRECTION_WEIGHTS, errors.device) + 0.3 * direction[..., 0]
 
-    _, shared = overlaps(refined.boxes().numpy(force=True), boxes.numpy(force=True))
-    quality = (2 * boxes.new_tensor(shared) - 0.5).clamp(0, 1)
-    wanted = torch.zeros_like(refined.quality).scatter_(2, labels, quality[..., None])
+    overlap = estimated_overlap(refined.boxes().detach(), boxes)[..., None] * (labels >= 0)
+    quality = (2 * overlap - 0.5).clamp(0, 1)
+    wanted = torch.zeros_like(refined.quality).scatter_(2, labels.long().clamp(min=0), quality)
     entropy = functional.binary_cross_entropy_with_logits(refined.quality, wanted, reduction="none")
-    return misfit / is_near.sum().clamp(1) + 3 * entropy.sum(2).mean()
+    return (misfits * is_near).sum() / is_near.sum().clamp(1) + 3 * entropy.sum(2).mean()
 
 
-def _nearest(boxes: Tensor, truth: Tensor) -> Tensor:
-    far_away = boxes.new_tensor([[1e4, 1e4, 0, 1, 1, 1, 0, 0]])  # For a scene with no objects.
-    truth = torch.cat([truth, far_away])
-    return truth[(boxes[:, None, :2] - truth[:, :2]).norm(dim=2).argmin(1)]
+def estimated_overlap(first: Tensor, second: Tensor) -> Tensor:
+    """Intersection over union in 3D, to about 0.01, from a grid of patches on the first box."""
+    steps = (torch.arange(_SAMPLES, device=first.device) + 0.5) / _SAMPLES - 0.5
+    grid = torch.cartesian_prod(steps, steps)
+    ours, theirs = first[..., None, :], second[..., None, :]
+    places = _turned(grid * ours[..., 3:5], ours[..., 6]) + ours[..., :2] - theirs[..., :2]
+    depths = theirs[..., 3:5] / 2 - _turned(places, -theirs[..., 6]).abs()
+    turn = ours[..., 6:] - theirs[..., 6:]
+    patch = (ours[..., 3:5] * turn.cos()).hypot(ours[..., 3:5].flip(-1) * turn.sin()) / _SAMPLES
+    area = (depths / patch + 0.5).clamp(0, 1).prod(-1).mean(-1) * first[..., 3:5].prod(-1)
+    top = torch.minimum(*(x[..., 2] + x[..., 5] / 2 for x in (first, second)))
+    bottom = torch.maximum(*(x[..., 2] - x[..., 5] / 2 for x in (first, second)))
+    shared = area * (top - bottom).clamp(min=0)
+    return shared / (first[..., 3:6].prod(-1) + second[..., 3:6].prod(-1) - shared)
 
 
-def _heat(anchors: Tensor, boxes: Tensor) -> Tensor:
-    """[cells, boxes]"""
-    x, y = (anchors[:, None, :2] - boxes[:, :2]).unbind(2)
-    cos, sin = boxes[:, 6].cos(), boxes[:, 6].sin()
-    along, across = (cos * x + sin * y).abs(), (cos * y - sin * x).abs()
-    touches = (along < (boxes[:, 3] + 1.2 * PITCH) / 2) & (across < (boxes[:, 4] + 1.2 * PITCH) / 2)
-    squares = torch.where(touches, x * x + y * y, 1e6)
-    variance = _SPREAD**2 * boxes[:, 3] * boxes[:, 4]
-    return touches * ((squares.amin(0) - squares) / (2 * variance)).exp()
+def _turned(points: Tensor, angles: Tensor) -> Tensor:
+    (x, y), cos, sin = points.unbind(-1), angles.cos(), angles.sin()
+    return torch.stack([cos * x - sin * y, sin * x + cos * y], -1)
+
+
+def _heat(cells: CellOutputs, truths: Tensor) -> Tensor:
+    """[cells, M]: from each box of a cell's own scene."""
+    boxes = truths[cells.clouds]
+    offsets = _turned(cells.anchors[:, None, :2] - boxes[..., :2], -boxes[..., 6])
+    touches = (offsets.abs() < (boxes[..., 3:5] + 1.2 * PITCH) / 2).all(2) & (boxes[..., 7] >= 0)
+    squares = torch.where(touches, offsets.square().sum(2), 1e6)
+    scenes = cells.clouds[:, None].expand_as(squares)
+    least = squares.new_full(truths.shape[:2], 1e6).scatter_reduce(0, scenes, squares, "amin")
+    variance = _SPREAD**2 * boxes[..., 3] * boxes[..., 4]
+    return touches * ((least[cells.clouds] - squares) / (2 * variance)).exp()
 
 
 def _focal(logits: Tensor, wanted: Tensor) -> Tensor:

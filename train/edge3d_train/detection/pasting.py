@@ -16,6 +16,7 @@ _SKIN = 0.08  # Labels are drawn so tightly that an object's points stick out by
 _LEAST_POINTS = 5
 _CELL, _REACH = 0.5, 80.0  # Of the map of free ground.
 _SHADOW = 8.0  # How far behind a pasted object the background is cleared.
+_CLASS_SPAN = 1e4  # More than any distance, so that one key sorts by class and then by distance.
 _TRIES = 4  # Places tried for each object that is wanted.
 _FOOTPRINT = np.stack(np.meshgrid(np.linspace(-0.5, 0.5, 9), [-0.5, -0.2, 0.2, 0.5]), -1).reshape(
     -1, 2
@@ -32,6 +33,10 @@ class Cutout:
     def distance(self) -> float:
         return float(np.hypot(*self.box[:2]))
 
+    @property
+    def is_fit_to_paste(self) -> bool:
+        return self.label >= 0 and len(self.points) >= _LEAST_POINTS
+
     def placed_points(self) -> np.ndarray:
         return turned(self.points, self.box[6]) + self.box[:3]
 
@@ -43,18 +48,14 @@ class Cutout:
         box[2] += (box[5] - self.box[5]) / 2
         return replace(self, points=self.points * scales, box=box)
 
-    def moved_to(self, site: np.ndarray, mirrored: bool, rng: np.random.Generator) -> "Cutout":
-        points, box = self.points, self.box.copy()
-        aspect = box[6] - np.arctan2(box[1], box[0]) + rng.uniform(-0.1, 0.1)
-        if mirrored:
-            points, aspect = points * np.array([1, -1, 1], np.float32), -aspect
-        box[:3] = site[0], site[1], site[2] + box[5] / 2
-        box[6] = aspect + np.arctan2(site[1], site[0])
-        kept = rng.random(len(points)) < (self.distance / np.hypot(*site[:2])) ** 2
+    def seen_at(self, box: np.ndarray, mirrored: bool, rng: np.random.Generator) -> "Cutout":
+        points = self.points * np.array([1, -1, 1], np.float32) if mirrored else self.points
+        kept = rng.random(len(points)) < (self.distance / np.hypot(*box[:2])) ** 2
         if rng.random() < 0.25:  # Something hides one side of it.
-            across = turned(points, aspect)[:, 1] * rng.choice([-1, 1])
+            aspect = box[6] - _bearings(box)
+            across = turned(points, aspect)[:, 1] * (1 if rng.random() < 0.5 else -1)
             kept &= across <= across.max() - np.ptp(across) * rng.uniform(0, 0.6)
-        return replace(self, points=points[kept], box=box)
+        return Cutout(points[kept], box, self.label)
 
 
 class Stage:
@@ -71,7 +72,7 @@ class Stage:
         if scene.camera:  # Unlabelled objects must not be taught as background.
             is_background &= ~scene.camera.skips(points)
         background = points[is_background]
-        bearings = np.arctan2(background[:, 1], background[:, 0])
+        bearings = _bearings(background)
         order = np.argsort(bearings)
         self.background, self.bearings = background[order], bearings[order]
         self.sites, self.blocked = _free_ground(self.background)
@@ -102,53 +103,74 @@ class Stage:
 
 
 class Library:
-    """Every object that is fit to paste, by class and in order of distance."""
+    """Objects to paste, by class and in order of distance."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
-        fit = [x for stage in stages for x in stage.objects if len(x.points) >= _LEAST_POINTS]
-        fit.sort(key=lambda x: x.distance)
-        labels = sorted({x.label for x in fit if x.label >= 0})
-        self.classes = [[x for x in fit if x.label == label] for label in labels]
-        self.distances = [np.array([x.distance for x in cutouts]) for cutouts in self.classes]
+    def __init__(self, cutouts: Sequence[Cutout]) -> None:
+        self.cutouts = sorted(cutouts, key=lambda x: (x.label, x.distance))
+        self.boxes = np.array([x.box for x in self.cutouts])
+        labels = [x.label for x in self.cutouts]
+        _, kinds, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        self.starts = np.cumsum(counts) - counts
+        self.keys = kinds * _CLASS_SPAN + np.hypot(*self.boxes[:, :2].T)
         # Rare classes are pasted more often than they occur, but less often than common ones.
-        weights = np.array([len(cutouts) for cutouts in self.classes]) ** 0.4
-        self.shares = weights / weights.sum()
+        self.shares = counts**0.4 / (counts**0.4).sum()
 
     def paste(
         self, stage: Stage, count: int, keep_headings: bool, rng: np.random.Generator
     ) -> list[Cutout]:
         """Up to `count` objects that touch neither each other nor anything on the stage."""
-        if not (count and len(stage.sites) and self.classes):
+        if not (count and len(stage.sites)):
             return []
         weights = np.hypot(*stage.sites[:, :2].T.astype(float))  # Far ground has few returns.
         sites = rng.choice(stage.sites, _TRIES * count, p=weights / weights.sum())
-        kinds = rng.choice(len(self.classes), len(sites), p=self.shares)
-        drawn = [self._draw(*pair, keep_headings, rng) for pair in zip(kinds, sites, strict=True)]
-        boxes = np.array([x.box for x in [*stage.objects, *drawn]])
-        boxes[:, 3:5] += 0.2
-        touches = overlaps(boxes[:, None], boxes)[0] > 1e-6
-        standing, free = list(range(len(stage.objects))), stage.is_free(boxes)
+        rows, mirrored = self._choose(sites, keep_headings, rng)
+        boxes = _stood_at(sites, self.boxes[rows], mirrored, rng)
+        standing = list(range(-len(stage.objects), 0))
+        roomy = np.array([*boxes, *(x.box for x in stage.objects)])
+        roomy[:, 3:5] += 0.2
+        touches = overlaps(roomy[:, None], roomy)[0] > 1e-6
         pasted: list[Cutout] = []
-        for row, cutout in enumerate(drawn, len(stage.objects)):
-            fits = free[row] and not touches[row, standing].any()
-            if fits and len(cutout.points) >= _LEAST_POINTS and len(pasted) < count:
-                standing.append(row)
-                pasted.append(cutout)
+        for place in np.flatnonzero(stage.is_free(roomy[: len(boxes)])).tolist():
+            if len(pasted) < count and not touches[place, standing].any():
+                cutout = self.cutouts[rows[place]].seen_at(boxes[place], mirrored[place], rng)
+                if len(cutout.points) >= _LEAST_POINTS:
+                    standing.append(place)
+                    pasted.append(cutout)
         return pasted
 
-    def _draw(
-        self, kind: int, site: np.ndarray, keep_heading: bool, rng: np.random.Generator
-    ) -> Cutout:
-        """One that was scanned from about as far, or from nearer: points can only be taken away."""
-        distance = np.hypot(*site[:2])
-        first, last = np.searchsorted(self.distances[kind], [distance / 1.8, distance * 1.25])
-        rows = rng.integers(max(min(first, last - 8), 0), max(last, 1), 3 if keep_heading else 1)
-        cutouts = [self.classes[kind][row] for row in rows]
-        if not keep_heading:
-            return cutouts[0].moved_to(site, rng.random() < 0.5, rng)
-        bearing = np.arctan2(abs(site[1]), site[0])
-        cutout = min(cutouts, key=lambda x: abs(np.arctan2(abs(x.box[1]), x.box[0]) - bearing))
-        return cutout.moved_to(site, cutout.box[1] * site[1] < 0, rng)
+    def _choose(
+        self, sites: np.ndarray, keep_headings: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An object for each site, and whether to mirror it.
+
+        Each was scanned from about as far, or from nearer: points can only be taken away.
+        """
+        kinds = rng.choice(len(self.shares), (len(sites), 1), p=self.shares)
+        distances, starts = np.hypot(sites[:, :1], sites[:, 1:2]), self.starts[kinds]
+        first, last = (
+            np.searchsorted(self.keys, kinds * _CLASS_SPAN + distances * x) for x in (0.55, 1.25)
+        )
+        first = np.maximum(np.minimum(first, last - 8), starts)
+        rows = rng.integers(first, np.maximum(last, starts + 1), (len(sites), 3))
+        if not keep_headings:
+            return rows[:, 0], rng.random(len(sites)) < 0.5
+        turns = np.abs(_bearings(self.boxes[rows])) - np.abs(_bearings(sites))[:, None]
+        rows = rows[np.arange(len(rows)), np.abs(turns).argmin(1)]
+        return rows, self.boxes[rows, 1] * sites[:, 1] < 0
+
+
+def _stood_at(
+    sites: np.ndarray, boxes: np.ndarray, mirrored: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    aspects = boxes[:, 6] - _bearings(boxes) + rng.uniform(-0.1, 0.1, len(boxes))
+    moved = np.column_stack([sites, boxes[:, 3:6], np.where(mirrored, -aspects, aspects)])
+    moved[:, 2] += boxes[:, 5] / 2
+    moved[:, 6] += _bearings(sites)
+    return moved.astype(np.float32)
+
+
+def _bearings(points: np.ndarray) -> np.ndarray:
+    return np.arctan2(points[..., 1], points[..., 0])
 
 
 def _cells(points: np.ndarray) -> np.ndarray:

@@ -28,9 +28,6 @@ class CellOutputs:
     logits: Tensor  # [N, classes]
     codes: Tensor  # [N, BOX_CODE]
 
-    def of(self, cloud: int) -> "CellOutputs":
-        return CellOutputs(*(x[self.clouds == cloud] for x in vars(self).values()))
-
 
 class Detector(nn.Module):
     """Takes sweeps [B, N, 3], in metres from the sensor, z up.

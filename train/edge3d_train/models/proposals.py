@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edge3d.nn.binary import BinaryConv2d, sign
+from edge3d_train.hardware import sent
 from edge3d_train.models.sparse import Cells, convolve
 
 SLICES = 32  # So that a cell is one word.
@@ -53,7 +54,7 @@ class Area:
         """[..., 3]: the points from which the cells at `places` [..., 2] measure their boxes."""
         first = [self.low[0] + PITCH / 2, self.low[1] + PITCH / 2, _WAIST - self.sensor_height]
         offsets = torch.cat([places * PITCH, places[..., :1] * 0], -1)
-        return offsets + torch.tensor(first, dtype=places.dtype, device=places.device)
+        return offsets + sent(first, places.device, places.dtype)
 
 
 class Block(nn.Module):
@@ -176,12 +177,10 @@ def decode(codes: Tensor, anchors: Tensor) -> Tensor:
 
 def _occupancy(points: Tensor, area: Area) -> tuple[Tensor, Cells]:
     """The occupied cells' slices as -1 and +1, rounded as `ops.birds_eye` rounds."""
-    single = points.float()
-    places = ((single - single.new_tensor(area.low)) / single.new_tensor(CELL)).floor()
-    rim = points.new_tensor([STRIDE, STRIDE, 0])
-    inside = ((places >= rim) & (places < points.new_tensor(area.size) - rim)).all(2)
-    places = torch.cat([inside.nonzero()[:, :1], places[inside].long()], 1)
+    low, cell, size, rim = sent([area.low, CELL, area.size, (STRIDE, STRIDE, 0)], points.device)
+    places = ((points.float() - low) / cell).floor()
+    inside = ((places >= rim) & (places < size - rim)).all(2).nonzero()
+    places = torch.cat([inside[:, :1], places[inside[:, 0], inside[:, 1]].long()], 1)
     cells, rows = Cells.at(places[:, :3], (len(points), *area.size[:2]))
-    slices = points.new_full((len(cells.places), SLICES), -1)
-    slices[rows, places[:, 3]] = 1
-    return slices, cells
+    slices = points.new_full((len(cells.places) * SLICES,), -1)
+    return slices.index_fill_(0, rows * SLICES + places[:, 3], 1).view(-1, SLICES), cells

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from edge3d import ops
+from edge3d_train.hardware import sent
 
 POINTS = 64
 MARGIN = 0.5
@@ -97,4 +98,4 @@ def _in_frame(vectors: Tensor, yaw: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _row(like: Tensor, *values: float) -> Tensor:
-    return torch.tensor(values, dtype=like.dtype, device=like.device)
+    return sent(values, like.device, like.dtype)

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edge3d_train.hardware import sent
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -31,7 +33,7 @@ class Cells:
 
     def halved(self) -> "Cells":
         clouds, xs, ys = self.rows.shape
-        places = self.places // self.places.new_tensor([1, 2, 2])
+        places = self.places // sent([1, 2, 2], self.places.device)
         return self.at(places, (clouds, xs // 2 - 1, ys // 2 - 1))[0]
 
     def windows(self, outputs: "Cells", size: int, stride: int) -> Tensor:
