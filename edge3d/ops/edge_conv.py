@@ -16,3 +16,8 @@ def kernel_layer(weights: np.ndarray, bias: np.ndarray) -> list[np.ndarray]:
         np.ascontiguousarray(x, np.float32)
         for x in (panels.swapaxes(1, 2), np.pad(bias, (0, spare)))
     ]
+
+
+def plain_layer(panels: np.ndarray, bias: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Undoes `kernel_layer`."""
+    return panels.swapaxes(1, 2).reshape(len(bias), -1)[:width], bias[:width]

@@ -15,7 +15,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 set(EDGE3D_FLAGS_avx2 -mavx2 -mbmi -mbmi2 -mfma -mpopcnt)
 set(EDGE3D_FLAGS_avx512 ${EDGE3D_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl
-                        -mavx512vpopcntdq)
+                        -mavx512vpopcntdq -mavx512vnni)
 
 add_library(edge3d_options INTERFACE)
 target_include_directories(edge3d_options INTERFACE ${EDGE3D_PLUGINS_DIR})

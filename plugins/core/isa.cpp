@@ -5,6 +5,12 @@
 
 #include "core/error.h"
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 namespace edge3d {
 namespace {
 
@@ -18,7 +24,8 @@ std::vector<Isa> detect() {
   found.push_back(Isa::kAvx2);
 #ifndef EDGE3D_EMULATE_AVX512
   if (!__builtin_cpu_supports("avx512vpopcntdq") || !__builtin_cpu_supports("avx512bw") ||
-      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl")) {
+      !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl") ||
+      !__builtin_cpu_supports("avx512vnni")) {
     return found;
   }
 #endif
@@ -58,6 +65,21 @@ const char* name_of(Isa isa) {
 const std::vector<Isa>& supported_isas() {
   static const std::vector<Isa> found = detect();
   return found;
+}
+
+bool has_dot_products() {
+#if defined(__x86_64__)
+  static const bool found = [] {
+    unsigned features = 0, unused;
+    __get_cpuid_count(7, 1, &features, &unused, &unused, &unused);
+    return features & bit_AVXVNNI;
+  }();
+  return found;
+#elif defined(__aarch64__)
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#else
+  return false;
+#endif
 }
 
 Isa active_isa() { return selected().load(std::memory_order_relaxed); }

@@ -14,6 +14,9 @@ const char* name_of(Isa isa);
 // What this processor can run, slowest first.
 const std::vector<Isa>& supported_isas();
 
+// Whether AVX2 or NEON comes with a dot product of bytes here: AVX-VNNI, or Arm's `sdot`.
+bool has_dot_products();
+
 // The fastest supported set, unless EDGE3D_ISA or select_isa() names another.
 Isa active_isa();
 void select_isa(std::string_view name);

@@ -4,17 +4,7 @@ import pytest
 from edge3d.ops import native
 from edge3d.ops.binary_conv import pack_words
 from edge3d.ops.edge_conv import kernel_layer
-
-
-def edge_inputs(channels, k):
-    rng = np.random.default_rng(0)
-    terms = [
-        np.round(rng.normal(size=(2, count, channels)), 1).astype(np.float32) for count in (11, 14)
-    ]
-    indices = rng.integers(11, size=(2, 14, k))
-    indices[:, ::3, k // 2 :] = indices[:, ::3, :1]  # Filled up, as a ball query's are.
-    edges = terms[0][np.arange(2)[:, None, None], indices] + terms[1][:, :, None]
-    return [*terms, indices], edges
+from support.clouds import random_edges
 
 
 @pytest.mark.parametrize(
@@ -28,7 +18,7 @@ def edge_inputs(channels, k):
     ],
 )
 def test_fused_layers_match_the_written_out_ones(on_every_kernel, channels, widths, k, slope):
-    inputs, values = edge_inputs(channels, k)
+    inputs, values = random_edges(channels, k)
     rng = np.random.default_rng(1)
     for width in widths:
         weights, bias = rng.normal(size=(width, values.shape[-1])) / 8, rng.normal(size=width)
@@ -46,6 +36,6 @@ def test_fused_layers_match_the_written_out_ones(on_every_kernel, channels, widt
 
 @pytest.mark.parametrize("channels", [1, 64, 75])
 def test_packed_edges_are_the_signs(on_every_kernel, channels):
-    inputs, edges = edge_inputs(channels, 7)
+    inputs, edges = random_edges(channels, 7)
     (bits,) = native.kernel("PackEdges", {"channels": channels}).run_numpy(*inputs)
     np.testing.assert_array_equal(bits, pack_words(edges >= 0))

@@ -20,8 +20,7 @@ struct EdgeRun {
   int first, end, count;
 };
 
-// Writes up to `room` edges. A group with too few points is often filled up by repeating each, so a
-// neighbour whose terms equal those of the one before is passed over.
+// Writes up to `room` edges, passing over a neighbour that repeats the one before.
 EdgeRun write_edges(const EdgeConvProblem& problem, int64_t row, int first, int total, int room,
                     float* values) {
   const float *centre = problem.centre(row), *cloud = problem.cloud(row), slope = problem.slope;
@@ -29,9 +28,7 @@ EdgeRun write_edges(const EdgeConvProblem& problem, int64_t row, int first, int 
   EdgeRun run{row, first, first, 0};
   for (; run.end < total; ++run.end) {
     const float* neighbour = cloud + problem.neighbour_offset(row, run.end);
-    if (before && *neighbour == *before &&
-        !std::memcmp(neighbour, before, problem.channels * sizeof(float)))
-      continue;
+    if (before && problem.are_alike(neighbour, before)) continue;
     if (run.count == room) break;
     for_each_channel(problem.channels, [=]<class T>(int c, T) {
       store(values + c, activated(load_as<T>(neighbour + c) + load_as<T>(centre + c), slope));
@@ -52,14 +49,6 @@ void pool_edges(const EdgeConvProblem& problem, const EdgeRun& run, const float*
   });
 }
 
-// Neighbour lists are often filled up with their first entry, and repeats change no maximum.
-int distinct_edges(const Edges& edges, int64_t row) {
-  const int64_t* indices = edges.indices + row * edges.k;
-  int count = edges.k;
-  while (count > 1 && indices[count - 1] == indices[0]) --count;
-  return count;
-}
-
 void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
   thread_local Scratch<float> scratch;
   float* const buffer = scratch.reserve(2 * kChunk * kPitch);
@@ -68,7 +57,7 @@ void convolve_rows(const EdgeConvProblem& problem, int64_t row, int64_t end) {
     EdgeRun runs[kChunk];
     int run_count = 0, edges = 0;
     while (edges < kChunk && row < end) {
-      const int total = distinct_edges(problem, row);
+      const int total = problem.distinct(row);
       const EdgeRun run = runs[run_count++] =
           write_edges(problem, row, done, total, kChunk - edges, values + edges * kPitch);
       edges += run.count;
@@ -92,7 +81,7 @@ const int* neighbour_offsets(const Edges edges, int64_t row) {
 
 // With no layer, the centre's term can wait until after the maximum too.
 void pool_neighbours(const EdgeConvProblem& problem, int64_t row) {
-  const int count = distinct_edges(problem, row), *offsets = neighbour_offsets(problem, row);
+  const int count = problem.distinct(row), *offsets = neighbour_offsets(problem, row);
   const float *centre = problem.centre(row), *cloud = problem.cloud(row),
               slope = problem.last_slope;
   float* output = problem.output + row * problem.channels;

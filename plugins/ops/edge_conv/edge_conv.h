@@ -26,6 +26,18 @@ struct Edges {
   EDGE3D_SHARED int neighbour_offset(int64_t row, int n) const {
     return safe_index(indices[row * k + n], count) * channels;
   }
+
+  // Neighbour lists are often filled up with their first entry, and repeats change no maximum.
+  EDGE3D_SHARED int distinct(int64_t row) const {
+    int found = k;
+    while (found > 1 && indices[row * k + found - 1] == indices[row * k]) --found;
+    return found;
+  }
+
+  // A group with too few points may also be filled up by repeating each.
+  bool are_alike(const float* terms, const float* others) const {
+    return *terms == *others && !memcmp(terms, others, channels * sizeof(float));
+  }
 };
 
 constexpr int kMaxEdgeLayers = 3;
