@@ -188,6 +188,7 @@ class Manifest:
     activation_bytes: int  # The most that is alive at once, for each batch item.
     int8: bool = False
     int8_layers: int = 0
+    int8_error: float = 0.0  # How far its outputs may be from the float model's.
 
     def class_names(self, count: int) -> list[str]:
         """The labels, or numbers where the model has none for that many classes."""

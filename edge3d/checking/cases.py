@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from edge3d.backends.base import Feeds, Shapes
 from edge3d.checking.inputs import check_shapes, made_up
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath
-from edge3d.io import SUFFIXES, read_points, without_missing_returns
+from edge3d.io import SUFFIXES
 from edge3d.manifest import CHANNELS_FIRST, GRID, Port
-from edge3d.tasks.feeding import as_batch
+from edge3d.tasks.feeding import as_batch, read_cloud
 
 MAX_USERS_FILES = 64
+
+Item = TypeVar("Item")
 
 # Given an input's name and a shape, the closest shape that the network takes.
 NearestShape = Callable[[str, Sequence[int]], list[int]]
@@ -113,7 +116,7 @@ def made_up_cases(
 def _of_kind(
     values: np.ndarray, port: Port, kind: _Kind, rng: np.random.Generator, *, is_first: bool
 ) -> np.ndarray:
-    if values.dtype.kind != "f" or values.ndim < 2:
+    if values.dtype.kind != "f" or values.ndim < 2 or port.categories:
         return values
     if port.layout == GRID:  # Empty cells may be 0 or -1, and a grid may hold any numbers.
         empty = rng.choice([0, -1])
@@ -146,7 +149,7 @@ def users_files(path: StrPath | None) -> list[Path]:
     )
     if not files:
         raise Error(f"{path} holds no cloud, .npy or .npz file. Give the model's own inputs.")
-    return files[:: -(-len(files) // MAX_USERS_FILES)]
+    return _evenly(files)
 
 
 def users_cases(
@@ -158,18 +161,43 @@ def users_cases(
         yield Case(str(file), functools.partial(_read, ports, file, nearest), is_users=True)
 
 
+def users_items(
+    ports: Sequence[Port],
+    path: StrPath,
+    nearest: NearestShape = lambda name, shape: list(shape),
+) -> list[Feeds]:
+    """An even selection of the user's inputs, with each item of a saved batch on its own."""
+    rng = np.random.default_rng(0)
+    items: list[Feeds] = []
+    is_batched = all(port.has_free_batch for port in ports)
+    for case in users_cases(ports, path, nearest):
+        feeds = case.draw(rng)
+        count = len(feeds[ports[0].name]) if is_batched else 0
+        items += [{x: y[i : i + 1] for x, y in feeds.items()} for i in range(count)] or [feeds]
+    return _evenly(items)
+
+
+def _evenly(items: list[Item]) -> list[Item]:
+    count = min(len(items), MAX_USERS_FILES)
+    return [items[index * len(items) // count] for index in range(count)]
+
+
 def _read(
     ports: Sequence[Port], file: Path, nearest: NearestShape, rng: np.random.Generator
 ) -> Feeds:
     if (feeds := _read_arrays(ports, file)) is not None:
         return feeds
-    port, cloud = ports[0], without_missing_returns(read_points(file))
+    port, cloud = ports[0], read_cloud(ports, file)
     if port.is_cloud:  # The model, or the plan, may not take this many points.
         shape = [len(cloud) if isinstance(size, str) else size for size in port.shape]
         count = nearest(port.name, [1, *shape[1:]])[port.point_axis]
         if count != len(cloud):
             cloud = cloud[np.sort(rng.choice(len(cloud), count, replace=count > len(cloud)))]
-    return as_batch(ports, [cloud] * port.usual_shape()[0])
+    batch = port.usual_shape()[0]
+    choices = next((len(x.categories) for x in ports if x.categories and x.default is None), 0)
+    return as_batch(
+        ports, [cloud] * batch, [int(rng.integers(choices))] * batch if choices else None
+    )
 
 
 def _read_arrays(ports: Sequence[Port], file: Path) -> Feeds | None:

@@ -113,7 +113,7 @@ class Judge:
 
     def weigh(self, name: str, feeds: Feeds, actual: Outputs, expected: Outputs) -> bool:
         """Says whether the input had to be excused."""
-        self._agreements.append(_peak(actual[0]) == _peak(expected[0]))
+        self._agreements.append(peaks_agree(actual, expected))
         self._results.add(b"".join(x[np.isfinite(x)].tobytes() for x in expected))
         if malformed := _malformation(feeds, actual, expected):
             self.fault = f"on {name}, {malformed}"
@@ -185,8 +185,9 @@ def _is_real(output: np.ndarray) -> bool:
     return output.dtype.kind == "f"
 
 
-def _peak(output: np.ndarray) -> int:
-    return int(output.argmax()) if output.size else 0
+def peaks_agree(actual: Outputs, expected: Outputs) -> bool:
+    got, wanted = (int(x[0].argmax()) if x[0].size else 0 for x in (actual, expected))
+    return got == wanted
 
 
 def _malformation(feeds: Feeds, actual: Outputs, expected: Outputs) -> str | None:

@@ -12,6 +12,7 @@ import numpy as np
 from edge3d.checking.street import street
 from edge3d.errors import Error
 from edge3d.manifest import GRID, Port
+from edge3d.runtime.inputs import encoded_categories
 
 if TYPE_CHECKING:
     from edge3d.runtime.engine import Engine
@@ -81,7 +82,9 @@ def feeds_for(
 
 def made_up(port: Port, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
     values: np.ndarray
-    if not port.dtype.startswith("float"):
+    if port.categories:
+        values = encoded_categories(port, rng.integers(len(port.categories), size=shape[0]))
+    elif not port.dtype.startswith("float"):
         values = rng.integers(2, size=shape)
     elif port.bounds:
         (*_, floor), (*_, ceiling) = port.bounds
@@ -90,7 +93,8 @@ def made_up(port: Port, shape: Sequence[int], rng: np.random.Generator) -> np.nd
     elif port.is_cloud:
         count = shape[port.point_axis]
         values = rng.random((shape[0], count, len(port.fields)))
-        values[..., :3] = [random_object(count, rng) for _ in range(shape[0])]
+        if port.has_coordinates:
+            values[..., :3] = [random_object(count, rng) for _ in range(shape[0])]
         values = np.moveaxis(values, 1, port.point_axis)
     elif port.layout == GRID:
         values = np.stack([_random_grid(shape[2:], rng)[None] for _ in range(shape[0])])

@@ -1,10 +1,13 @@
 """Compares an engine with its model."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from edge3d.backends.base import Feeds, Shapes
 from edge3d.checking.cases import Case, made_up_cases, users_cases
 from edge3d.checking.compare import FLOAT16, FLOAT32, Comparison, Judge, Network
+from edge3d.checking.int8_error import Int8Comparison, compare_int8
 from edge3d.checking.reference import Reference
 from edge3d.files import StrPath
 from edge3d.runtime.engine import Engine
@@ -27,9 +30,7 @@ def verify(
     manifest, nearest = engine.manifest, engine.runner.nearest_shape
     judge = Judge(reference, reference, FLOAT16 if manifest.fp16 else FLOAT32, seed)
 
-    def run(feeds: Feeds) -> list[np.ndarray]:
-        return list(engine.run(feeds).values())
-
+    run = _network(engine)
     made_up = made_up_cases(manifest.inputs, shapes, nearest, fp16=manifest.fp16)
     judge.try_cases(run, [*users_cases(manifest.inputs, inputs, nearest), *made_up * rounds])
     is_batched = all(port.has_free_batch for port in manifest.inputs)
@@ -38,6 +39,14 @@ def verify(
         largest = _LARGE_BATCH if limit == _ANY_BATCH else limit
         _try_batches(judge, run, judge.cases_run[0], smallest, largest)
     return judge.verdict()
+
+
+def verify_int8(engine: Engine, reference: Reference, inputs: Sequence[Feeds]) -> Int8Comparison:
+    return compare_int8(_network(engine), reference, inputs, engine.manifest.int8_error)
+
+
+def _network(engine: Engine) -> Network:
+    return lambda feeds: list(engine.run(feeds).values())
 
 
 def _try_batches(judge: Judge, run: Network, case: Case, smallest: int, largest: int) -> None:

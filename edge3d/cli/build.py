@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edge3d import backends
-from edge3d.cli.options import Inputs, InputShapes, Json, Threads, output_option, shapes_option
+from edge3d.cli.options import (
+    Categories,
+    Fields,
+    Inputs,
+    InputShapes,
+    Json,
+    Threads,
+    amount,
+    names_by_input,
+    output_option,
+    shapes_option,
+)
 from edge3d.cli.output import print_json, print_layers
 from edge3d.errors import Error
 from edge3d.terminal import format_bytes, say
@@ -34,6 +45,23 @@ def build(
             "--int1", help="Run binary layers on packed bits.", rich_help_panel=_PRECISION
         ),
     ] = False,
+    int8: Annotated[
+        bool,
+        typer.Option(
+            "--int8",
+            help="Run float layers in 8 bits, calibrated on --inputs.",
+            rich_help_panel=_PRECISION,
+        ),
+    ] = False,
+    int8_error: Annotated[
+        float,
+        typer.Option(
+            parser=amount,
+            metavar="SHARE",
+            help="How far --int8 may move the outputs, beside their spread.",
+            rich_help_panel=_PRECISION,
+        ),
+    ] = 0.05,
     fp16: Annotated[
         bool,
         typer.Option("--fp16", help="Run float layers in float16.", rich_help_panel=_PRECISION),
@@ -49,6 +77,8 @@ def build(
             help="Says that an input is a cloud, as points:BNC or points:BCN.",
         ),
     ] = None,
+    fields: Fields = None,
+    categories: Categories = None,
     min_shapes: Annotated[InputShapes | None, shapes_option("The smallest inputs.", _RANGE)] = None,
     opt_shapes: Annotated[
         InputShapes | None, shapes_option("The usual inputs, such as points:1x1024x3.", _RANGE)
@@ -79,10 +109,14 @@ def build(
             model,
             output,
             int1=int1,
+            int8=int8,
+            int8_error=int8_error,
             fp16=fp16,
             backend=backend.value,
             inputs=inputs,
             clouds=dict(text.rpartition(":")[::2] for text in cloud or ()),
+            fields=names_by_input(fields),
+            categories=names_by_input(categories),
             threads=threads,
             min_shapes=min_shapes,
             opt_shapes=opt_shapes,

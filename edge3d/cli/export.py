@@ -5,12 +5,23 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from edge3d import pretrained
-from edge3d.cli.options import Inputs, InputShapes, Json, count_option, output_option, shapes_option
+from edge3d.cli.options import (
+    Categories,
+    Fields,
+    Inputs,
+    InputShapes,
+    Json,
+    count_option,
+    names_by_input,
+    names_in,
+    output_option,
+    shapes_option,
+)
 from edge3d.cli.output import print_json
 from edge3d.errors import Error, import_extra
 from edge3d.files import refuse_overwriting
@@ -39,6 +50,20 @@ def export(
     shapes: Annotated[
         InputShapes | None, shapes_option("Its inputs, such as points:1x3x1024.", _OWN)
     ] = None,
+    integers: Annotated[
+        list[str] | None,
+        typer.Option("--integer", metavar="INPUT", help="This one is int64.", rich_help_panel=_OWN),
+    ] = None,
+    task: Annotated[
+        Literal["classify", "segment", "detect"] | None,
+        typer.Option(help="How `run` reads its outputs.", rich_help_panel=_OWN),
+    ] = None,
+    labels: Annotated[
+        str | None,
+        typer.Option(metavar="NAMES", help="As a,b,c, or a .txt file.", rich_help_panel=_OWN),
+    ] = None,
+    fields: Fields = None,
+    categories: Categories = None,
     reach: Annotated[
         str | None,
         typer.Option(
@@ -62,10 +87,21 @@ def export(
     coverage = _Coverage(reach, sensor_height, capacity)
     if is_user_model(source):
         coverage.refuse()
-        report = _export_own_model(source, output, inputs, weights, shapes)
-    elif weights or shapes:
+        report = _export_own_model(
+            source,
+            output,
+            weights,
+            shapes,
+            integers or [],
+            inputs=inputs,
+            task=task,
+            labels=labels and names_in(labels),
+            fields=names_by_input(fields),
+            categories=names_by_input(categories),
+        )
+    elif any((weights, shapes, integers, task, labels, fields, categories)):
         raise Error(
-            "a checkpoint has its own weights and shapes. Leave --weights and --shapes out."
+            "a checkpoint has its own weights and shapes, task and labels. Leave those options out."
         )
     else:
         report = _export_checkpoint(source, output, inputs, coverage)
@@ -187,7 +223,12 @@ def _export_checkpoint(
 
 
 def _export_own_model(
-    source: str, output: str, inputs: str | None, weights: str | None, shapes: InputShapes | None
+    source: str,
+    output: str,
+    weights: str | None,
+    shapes: InputShapes | None,
+    integers: Sequence[str],
+    **options: Any,
 ) -> "ExportReport":
     from edge3d_export import export
     from edge3d_export.user_model import load_model
@@ -197,7 +238,13 @@ def _export_own_model(
             "your own model needs --shapes, such as points:1x3x1024, and --weights with its state "
             "dict. If it loads its weights itself, pass --weights none."
         )
+    for name in set(integers) - shapes.keys():
+        raise Error(f"--shapes has no input {name!r}. Name one of: {', '.join(shapes)}.")
     model = load_model(source, None if weights == "none" else weights)
     code = [getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()]]
     refuse_overwriting(output, [weights, *code])
-    return export(model, _examples(shapes), output, input_names=[*shapes], inputs=inputs)
+    examples = tuple(
+        (x > 0).astype("int64") if name in integers else x
+        for name, x in zip(shapes, _examples(shapes), strict=True)
+    )
+    return export(model, examples, output, input_names=[*shapes], **options)

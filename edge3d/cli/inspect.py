@@ -76,9 +76,9 @@ def _describe_model(name: str) -> dict[str, Any]:
     canonicalize(pipeline, find_binary=True)
     graph, described = pipeline.model.graph, file.description
     return {
-        "inputs": input_ports(graph),
+        "inputs": described.explain(input_ports(graph)),
         "outputs": output_ports(graph),
-        **vars(described),
+        **{x: y for x, y in vars(described).items() if x not in ("fields", "categories")},
         "task": task_for(described.task, output_ports(graph)),
         "opsets": {entry.domain or "onnx": entry.version for entry in file.proto.opset_import},
         "nodes": len(file.proto.graph.node),

@@ -8,6 +8,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from edge3d.errors import Error, explained
+from edge3d.files import read_bytes
+
 
 def count(text: str | int) -> int:
     if not str(text).isdecimal() or int(text) < 1:
@@ -108,4 +111,31 @@ Category = Annotated[
 ]
 MinScore = Annotated[
     float, typer.Option(min=0, max=1, metavar="SCORE", help="Of a detector's boxes.")
+]
+
+
+def names_by_input(texts: list[str] | None) -> dict[str, list[str]]:
+    """From several INPUT:a,b,c, where the names may also be a file with one to a line."""
+    for text in texts or ():
+        if ":" not in text:
+            raise Error(f"{text!r} names no input. Write it as INPUT:{text}.")
+    pairs = (text.split(":", 1) for text in texts or ())
+    return {name: names_in(names) for name, names in pairs}
+
+
+def names_in(text: str) -> list[str]:
+    if not text.endswith(".txt"):
+        return [name.strip() for name in text.split(",")]
+    with explained(f"cannot read {text}", "Save it as UTF-8, with a name on each line."):
+        lines = read_bytes(text).decode("utf-8-sig").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+Fields = Annotated[
+    list[str] | None,
+    typer.Option(metavar="INPUT:NAMES", help="An input's channels, as points:x,y,z,intensity."),
+]
+Categories = Annotated[
+    list[str] | None,
+    typer.Option(metavar="INPUT:NAMES", help="An input's choices, as kind:chair,table."),
 ]

@@ -27,8 +27,5 @@ def _jsonable(value: Any) -> Any:
 
 
 def print_layers(layers: Sequence["Layer"]) -> None:
-    rows = [
-        (x.name, "x".join(map(str, x.weight_shape)), "1-bit" if x.is_packed else "float", x.reason)
-        for x in layers
-    ]
+    rows = [(x.name, "x".join(map(str, x.weight_shape)), x.precision, x.reason) for x in layers]
     table(("layer", "weights", "runs as", "because"), rows, text_columns=4)

@@ -1,7 +1,7 @@
 """From a portable model to the graph that a back end builds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -29,6 +29,7 @@ from edge3d.compiler.passes.points.fuse_edge_conv import fuse_edge_conv
 from edge3d.compiler.passes.points.hoist_edge_affine import hoist_edge_affine
 from edge3d.compiler.passes.points.slice_second_fps import slice_second_fps
 from edge3d.compiler.passes.precision.half_precision import half_precision
+from edge3d.compiler.passes.precision.int8.quantize import Quantizer
 from edge3d.compiler.pipeline import PassReport, Pipeline
 from edge3d.compiler.target import Precision, Target
 from edge3d.errors import Error
@@ -45,6 +46,11 @@ class Layer:
     weight_shape: list[int]
     is_packed: bool
     reason: str
+    is_int8: bool = False
+
+    @property
+    def precision(self) -> str:
+        return "1-bit" if self.is_packed else "int8" if self.is_int8 else "float"
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,7 @@ class Lowered:
     layers: list[Layer]
     is_exact: bool
     passes: list[PassReport]
+    int8_error: float  # The limit, or zero.
 
 
 def lower(
@@ -62,17 +69,24 @@ def lower(
     target: Target,
     *,
     layouts: Mapping[str, str] | None = None,
+    quantizer: Quantizer | None = None,
     debug_folder: Path | None = None,
 ) -> Lowered:
     pipeline = Pipeline(upgraded(source), target, debug_folder)
     canonicalize(pipeline, find_binary=Precision.INT1 in target.precision)
-    lowered = _specialize(pipeline, layouts)
+    lowered = _specialize(pipeline, layouts, quantizer)
     if Precision.INT1 in target.precision and not any(x.is_packed for x in lowered.layers):
         reasons = [f"{x.name}: {x.reason}. " for x in lowered.layers if x.reason != _REAL]
         raise Error(
             f"--int1 found no binary layer to pack. {''.join(reasons[:3])}It never binarises "
             "trained float weights, which would ruin their accuracy. Train a binary network (a "
             "`*-binary-*` recipe, or edge3d.nn.binarize on your own), or build without --int1."
+        )
+    if quantizer and not any(x.is_int8 for x in lowered.layers):
+        reasons = [f"{x.name}: {x.reason}. " for x in lowered.layers if not x.is_packed]
+        raise Error(
+            f"--int8 found no layer to run in 8 bits. {''.join(reasons[:3])}Build without it, or "
+            "allow more with --int8-error and then check the accuracy with `edge3d eval`."
         )
     return lowered
 
@@ -95,7 +109,9 @@ def canonicalize(pipeline: Pipeline, *, find_binary: bool) -> None:
     )
 
 
-def _specialize(pipeline: Pipeline, layouts: Mapping[str, str] | None = None) -> Lowered:
+def _specialize(
+    pipeline: Pipeline, layouts: Mapping[str, str] | None = None, quantizer: Quantizer | None = None
+) -> Lowered:
     """Each of these passes asks the target whether it applies."""
     model = pipeline.model
     inputs = input_ports(model.graph, layouts)
@@ -108,15 +124,22 @@ def _specialize(pipeline: Pipeline, layouts: Mapping[str, str] | None = None) ->
         fuse_blocks,
         fold_scales,
         simulate_layers,
+    )
+    if quantizer:
+        pipeline.run(quantizer.quantize)
+        layers = _with_int8(layers, pipeline.reports[-1])
+    pipeline.run(
         pool_before_affine,
         half_precision,
         vectorise_maxima,
         share_constants,
     )
-    return Lowered(model, pipeline.target, inputs, layers, exact, pipeline.reports)
+    exact, limit = exact and not quantizer, quantizer.limit if quantizer else 0.0
+    return Lowered(model, pipeline.target, inputs, layers, exact, pipeline.reports, limit)
 
 
 _NOT_ASKED = "--int1 was not given"
+_NO_FLAG = "neither --int1 nor --int8 was given"
 _REAL = "its weights are real numbers"
 
 
@@ -130,6 +153,20 @@ def list_layers(pipeline: Pipeline) -> list[Layer]:
             reason = obstacle or "its inputs and weights are signs"
             layers.append(Layer(name, binary.weight_shape, not obstacle, reason))
         elif real := FloatLayer.of(node):
-            reason = why_float.get(name, _REAL if int1 else _NOT_ASKED)
+            reason = why_float.get(name, _REAL if int1 else _NO_FLAG)
             layers.append(Layer(name, list(real.weights.shape), False, reason))
     return layers
+
+
+def _with_int8(layers: list[Layer], report: PassReport) -> list[Layer]:
+    """A layer that was split, such as into coordinates and features, counts if any part does."""
+    changed = {x.node for x in report.remarks if x.is_change}
+    declined = {x.node: x.text for x in report.remarks if not x.is_change}
+
+    def updated(layer: Layer) -> Layer:
+        if layer.name not in changed:
+            return replace(layer, reason=declined.get(layer.name, "it is part of a fused block"))
+        rest = f", but for a part where {declined[layer.name]}" if layer.name in declined else ""
+        return replace(layer, is_int8=True, reason=f"its error is small{rest}")
+
+    return [layer if layer.is_packed else updated(layer) for layer in layers]

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,7 @@ from edge3d.compiler.pipeline import Pipeline
 from edge3d.compiler.target import PORTABLE
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath, read_bytes
-from edge3d.manifest import TASK_OUTPUTS, Manifest, Port
+from edge3d.manifest import TASK_OUTPUTS, Manifest, Port, gives_point_scores, with_meanings
 from edge3d.ops.schema import DOMAIN, OPSET
 
 # What JetPack 6's ONNX Runtime reads.
@@ -36,6 +36,13 @@ class Description:
     labels: list[str] | None = None
     training_splits: list[str] = field(default_factory=list)
     settings: dict[str, float] = field(default_factory=dict)  # That its task needs to know.
+    # By input name. See `manifest.with_meanings`.
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    defaults: dict[str, int] = field(default_factory=dict)
+
+    def explain(self, inputs: Sequence[Port]) -> list[Port]:
+        return with_meanings(inputs, self.fields, self.categories, self.defaults)
 
     def write_to(self, model: ir.Model) -> None:
         for name in _DESCRIPTION_FIELDS:
@@ -52,6 +59,8 @@ def task_for(stated: str | None, outputs: Sequence[Port]) -> str | None:
         return "classify" if gives_scores else None
     if stated not in TASK_OUTPUTS:
         raise Error(f"there is no task {stated!r}. Choose one of: {', '.join(TASK_OUTPUTS)}.")
+    if stated == "segment" and gives_point_scores(outputs):
+        return stated
     wanted = TASK_OUTPUTS[stated]
     if not ({port.name for port in outputs} >= set(wanted) if wanted else gives_scores):
         raise Error(
@@ -127,6 +136,11 @@ class ModelFile:
             names = tuple(value.name for value in self.proto.graph.output)
             stated["task"] = "segment" if names == TASK_OUTPUTS["segment"] else None
         return Description(**stated)
+
+    def restate(self, **by_input: Mapping[str, Sequence[str]] | None) -> None:
+        """Adds to the description's fields or categories, in memory."""
+        for key, stated in by_input.items():
+            getattr(self.description, key).update({x: [*y] for x, y in (stated or {}).items()})
 
 
 def _data_files(proto: onnx.ModelProto, folder: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from edge3d.graph.nodes import (
     dims,
     has_one_user,
     is_op,
+    only_user,
     operand,
     producer,
     rank,
@@ -178,6 +179,16 @@ def affine_after(value: ir.Value, axis: int) -> Step:
             break
         whole = Step(value, step.output, whole.scale * step.scale, step(whole.shift))
     return whole
+
+
+def activation_after(value: ir.Value) -> tuple[ir.Value, float]:
+    """The value after its activation, and that one's slope below zero: 1 if it has none."""
+    node = only_user(value)
+    if node and is_op(node, "Relu", "LeakyRelu"):
+        slope = 0.0 if node.op_type == "Relu" else attribute(node, "alpha", 0.01)
+        if 0 <= slope <= 1:
+            return node.outputs[0], slope
+    return value, 1.0
 
 
 def apply(steps: Sequence[Step], x: np.ndarray) -> np.ndarray:

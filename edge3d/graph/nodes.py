@@ -101,6 +101,10 @@ def has_one_user(value: ir.Value) -> bool:
     return len(value.consumers()) == 1 and not value.is_graph_output()
 
 
+def only_user(value: ir.Value) -> ir.Node | None:
+    return users(value)[0] if has_one_user(value) else None
+
+
 def is_used(value: ir.Value) -> bool:
     return bool(value.consumers()) or value.is_graph_output()
 

@@ -50,6 +50,9 @@ def export(
     labels: Sequence[str] | None = None,
     training_splits: Sequence[str] = (),
     settings: Mapping[str, float] | None = None,
+    fields: Mapping[str, Sequence[str]] | None = None,
+    categories: Mapping[str, Sequence[str]] | None = None,
+    defaults: Mapping[str, int] | None = None,
     inputs: StrPath | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
@@ -69,6 +72,9 @@ def export(
         labels: class names. They travel on into the engine, as do the next two.
         training_splits: the splits or folds that the model has seen, which `eval` will not score.
         settings: what the task needs to know, such as a sensor's height.
+        fields: by input name, what each of its channels holds, such as x, y, z and intensity.
+        categories: by input name, the names that an index or a one-hot row picks from.
+        defaults: by input name, the category's index where a caller gives none.
         inputs: a file or a folder of real data, to check on as well.
     """
     refuse_overwriting(path, users_files(inputs))
@@ -90,13 +96,17 @@ def export(
             continue
         exported = traced.model
         _make_portable(exported)
-        model_file.Description(
+        described = model_file.Description(
             model_file.task_for(task, output_ports(exported.graph)),
             None if labels is None else list(labels),
             list(training_splits),
             dict(settings or {}),
-        ).write_to(exported)
-        data, ports = serialize(exported), input_ports(exported.graph)
+            {name: list(x) for name, x in (fields or {}).items()},
+            {name: list(x) for name, x in (categories or {}).items()},
+            dict(defaults or {}),
+        )
+        described.write_to(exported)
+        data, ports = serialize(exported), described.explain(input_ports(exported.graph))
         try:
             check = ExportCheck(model, helpers, data, ports, traced.axes).run(examples, inputs)
             break

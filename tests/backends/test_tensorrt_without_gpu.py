@@ -82,10 +82,14 @@ def cases():
     cloud, features = networks.objects(50, 40), np.eye(9, dtype=np.float32)[None]
     boxes = [np.random.default_rng(0).random((2, 9, width), np.float32) for width in (7, 2)]
     grid = {"corner": [-1.0] * 3, "shape": [9, 7, 5], "cell": 0.2, "slice_height": 0.4, "margin": 1}
+    mlp = {"channels": 3, "widths": [5], "slopes": [1.0, 0.0]}
+    int8_layer = [np.ones(32 * 9, np.int32), np.ones(32 * 6, np.float32)]
     for name, attributes, inputs in [
         ("BallQuery", {"radius": 0.3, "k": 4}, [cloud, cloud]),
         ("NearestFeatures", {"k": 2}, [features, features]),
         ("BirdsEye", grid, [cloud]),
+        ("Int8Mlp", mlp | {"rank": 3, "pools": 1}, [cloud, *int8_layer]),
+        ("Int8EdgeConv", mlp, [cloud, cloud, np.ones((2, 50, 2), np.int64), *int8_layer]),
         ("FindPeaks", {"heat_maps": 1, "radius": 1, "k": 2, "floor": 0.0}, [boxes[0][None]]),
         ("PointsInBoxes", {"k": 4, "margin": 0.5}, [cloud, *boxes]),
         ("DistinctBoxes", {"k": 4, "margin": 0.0}, [*boxes, boxes[1][..., 0].copy()]),

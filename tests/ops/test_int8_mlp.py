@@ -44,7 +44,9 @@ def random_layers(values, widths, slopes):
         ((1, 5, 3, 64), [512, 16], [0, 0, 1], 1),
     ],
 )
-def test_rows_give_the_very_bits_of_integer_arithmetic(on_every_kernel, shape, widths, slopes, pools):
+def test_rows_give_the_very_bits_of_integer_arithmetic(
+    on_every_kernel, shape, widths, slopes, pools
+):
     rows = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     rows.reshape(-1, shape[-1])[1:2] = 1e6  # Every byte is 255.
     rows.flat[:4] = np.nan, np.inf, -1e30, 1e30
@@ -59,8 +61,12 @@ def test_rows_give_the_very_bits_of_integer_arithmetic(on_every_kernel, shape, w
     ("channels", "widths", "slopes", "k"),
     [(64, [64], [0.0, 0.0], 20), (21, [40, 17], [0.2, 0.2, 1.0], 53), (32, [8], [0.0, 1.0], 1)],
 )
-def test_edges_give_the_very_bits_of_integer_arithmetic(on_every_kernel, channels, widths, slopes, k):
+def test_edges_give_the_very_bits_of_integer_arithmetic(
+    on_every_kernel, channels, widths, slopes, k
+):
     inputs, edges = random_edges(channels, k, centres=4)
     parameters, expected = random_layers(edges, widths, slopes)
-    kernel = native.kernel("Int8EdgeConv", {"channels": channels, "widths": widths, "slopes": slopes})
+    kernel = native.kernel(
+        "Int8EdgeConv", {"channels": channels, "widths": widths, "slopes": slopes}
+    )
     np.testing.assert_array_equal(kernel.run_numpy(*inputs, *parameters)[0], expected.max(2))

@@ -44,6 +44,8 @@ def real_calls():
     cloud, rng = random_clouds(2, 70), np.random.default_rng(0)
     edges = [cloud, cloud[:, :9].copy(), rng.integers(70, size=(2, 9, 3))]
     layer = [np.ones((2, 3, 16), np.float32), np.ones(32, np.float32)]
+    mlp = {"channels": 3, "widths": [5], "slopes": [1.0, 0.0]}
+    int8_layer = [np.ones(32 * 9, np.int32), np.ones(32 * 6, np.float32)]
     boxes = [rng.random((2, 9, width), np.float32) for width in (7, 2)]
     peaks = {"heat_maps": 2, "radius": 1, "k": 5, "floor": 0.0}
     grid = {"corner": [-1.0] * 3, "shape": [9, 7, 33], "cell": 0.2, "slice_height": 0.1}
@@ -63,6 +65,8 @@ def real_calls():
         ("Interpolate", {}, [cloud, edges[2], edges[1]]),
         ("PackEdges", {"channels": 3}, edges),
         ("FusedEdgeConv", {"channels": 3, "widths": [5], "slope": 0.0}, edges + layer),
+        ("Int8EdgeConv", mlp, edges + int8_layer),
+        ("Int8Mlp", mlp | {"rank": 3, "pools": 1}, [cloud, *int8_layer]),
         ("MaxOverAxis", {"rank": 3, "axis": 1, "keepdims": 0}, [cloud]),
     ]
 

@@ -70,11 +70,10 @@ def random_edges(channels, k, centres=14):
     """An edge operator's three inputs, and the edges that they stand for."""
     rng = np.random.default_rng(0)
     terms = [
-        np.round(rng.normal(size=(2, count, channels)), 1).astype(np.float32) for count in (11, centres)
+        np.round(rng.normal(size=(2, count, channels)), 1).astype(np.float32)
+        for count in (11, centres)
     ]
     indices = rng.integers(11, size=(2, centres, k))
     indices[:, ::3, k // 2 :] = indices[:, ::3, :1]  # Filled up, as a ball query's are.
     edges = terms[0][np.arange(2)[:, None, None], indices] + terms[1][:, :, None]
     return [*terms, indices], edges
-
-

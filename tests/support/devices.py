@@ -66,7 +66,11 @@ def _run_in_server(place, variant, name, attributes, arrays):
 def one_node_model(name, attributes, arrays):
     """With its function body, and with every size but the last left open."""
     inputs = [
-        ir.val(f"x{i}", ir.DataType.from_numpy(x.dtype), ["batch", f"rows{i}", *x.shape[2:]])
+        ir.val(
+            f"x{i}",
+            ir.DataType.from_numpy(x.dtype),
+            ["batch", f"rows{i}", *x.shape[2:]] if x.ndim > 1 else x.shape,
+        )
         for i, x in enumerate(arrays)
     ]
     graph = ir.Graph(inputs, [], nodes=[], name=name, opset_imports={"": model_file.ONNX_OPSET})

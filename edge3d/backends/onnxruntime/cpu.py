@@ -41,9 +41,16 @@ def stock_session(model: bytes, threads: int = 0) -> onnxruntime.InferenceSessio
 
 
 def open_session(
-    plan: bytes, threads: int, providers: list[Any], profile_prefix: Path | None = None
+    plan: bytes,
+    threads: int,
+    providers: list[Any],
+    profile_prefix: Path | None = None,
+    *,
+    simulates_int8: bool = False,
 ) -> onnxruntime.InferenceSession:
+    """`simulates_int8` runs quantised layers in float, where full 8-bit weights cannot saturate."""
     options = _options(threads)
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(simulates_int8)))
     options.register_custom_ops_library(native.library_path("onnxruntime"))
     if profile_prefix:
         options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)

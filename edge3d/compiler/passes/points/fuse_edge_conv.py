@@ -13,21 +13,22 @@ import numpy as np
 import onnx_ir as ir
 
 from edge3d.compiler.editor import Editor, replace
-from edge3d.graph.channelwise import affine_after
+from edge3d.graph.channelwise import activation_after, affine_after
 from edge3d.graph.edges import Edges
 from edge3d.graph.float_layers import FloatLayer
 from edge3d.graph.nodes import (
     attribute,
     axes_of,
     dims,
-    has_one_user,
     is_op,
     nodes,
+    only_user,
     operand,
     producer,
-    users,
 )
 from edge3d.ops.edge_conv import MAX_LAYERS, MAX_WIDTH, kernel_layer
+
+LAYER_NAMES = "edge3d.layer_names"  # In the `meta` of a fused EdgeConv's output.
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class _Match:
     slope: float
     ends_linear: bool
     output: ir.Value
-    name: str | None
+    names: list[str]  # Of the layers.
 
 
 def fuse_edge_conv(edit: Editor) -> None:
@@ -52,12 +53,13 @@ def fuse_edge_conv(edit: Editor) -> None:
             "FusedEdgeConv",
             *edges.inputs,
             *(array for layer in match.layers for array in kernel_layer(*layer)),
-            name=match.name,
+            name=match.names[-1] if match.names else "edges",
             channels=edges.channels,
             widths=[len(bias) for _, bias in match.layers],
             slope=match.slope,
             ends_linear=1 if match.ends_linear else None,
         )
+        fused.meta[LAYER_NAMES] = match.names
         replace(match.output, fused)
         edit.changed(fused.producer(), "fused with its edges and their maximum")
 
@@ -82,34 +84,20 @@ def _groups_as_edges(edit: Editor, add: ir.Node) -> Edges | None:
     return None
 
 
-def _only_user(value: ir.Value) -> ir.Node | None:
-    return users(value)[0] if has_one_user(value) else None
-
-
-def _activation(value: ir.Value) -> tuple[ir.Value, float]:
-    """The value after its activation, and that one's slope below zero: 1 if it has none."""
-    node = _only_user(value)
-    if node and is_op(node, "Relu", "LeakyRelu"):
-        slope = 0.0 if node.op_type == "Relu" else attribute(node, "alpha", 0.01)
-        if 0 <= slope <= 1:
-            return node.outputs[0], slope
-    return value, 1.0
-
-
 def _match(edges: ir.Value) -> _Match | str:
     """The EdgeConv that starts at `edges`, or why the kernel cannot run it."""
-    layers, widths, name = [], [dims(edges)[3]], "edges"
-    value, slope = _activation(edges)
+    layers, widths, names = [], [dims(edges)[3]], []
+    value, slope = activation_after(edges)
     slopes = [slope]
-    while (layer := FloatLayer.of(_only_user(value))) and not layer.is_conv:
+    while (layer := FloatLayer.of(only_user(value))) and not layer.is_conv:
         step = affine_after(layer.output, layer.axis)
         layers.append((layer.weights * step.scale.reshape(-1, 1), step(layer.bias)))
         widths.append(len(layer.bias))
-        name = layer.node.name or name
-        value, slope = _activation(step.output)
+        names.append(layer.node.name or "edges")
+        value, slope = activation_after(step.output)
         slopes.append(slope)
 
-    pool = _only_user(value)
+    pool = only_user(value)
     if not pool:
         return "more than one node reads its edges"
     if not is_op(pool, "ReduceMax") or operand(pool) is not value:
@@ -118,10 +106,10 @@ def _match(edges: ir.Value) -> _Match | str:
         return "its maximum does not remove the neighbours' axis alone"
     output = pool.outputs[0]
     if slopes[-1] == 1:
-        output, slopes[-1] = _activation(output)
+        output, slopes[-1] = activation_after(output)
     if len(layers) > MAX_LAYERS or (layers and max(widths) > MAX_WIDTH):
         return f"the kernel takes {MAX_LAYERS} layers after the first, of {MAX_WIDTH} channels"
     ends_linear = slopes[-1] == 1 != slopes[0]
     if len(set(slopes[:-1] if ends_linear else slopes)) > 1:
         return "its activations have different slopes"
-    return _Match(layers, slopes[0], ends_linear, output, name)
+    return _Match(layers, slopes[0], ends_linear, output, names)
