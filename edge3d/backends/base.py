@@ -20,6 +20,11 @@ Shapes = Mapping[str, Sequence[int]]
 TIMED_RUNS = 100
 
 
+def release(version: str) -> tuple[int, ...]:
+    """A version's major and minor numbers."""
+    return tuple(map(int, version.split(".")[:2]))
+
+
 @dataclass(frozen=True)
 class ShapeRange:
     """The input shapes that a TensorRT plan takes, and the ones it is tuned for, by input name."""
@@ -87,8 +92,8 @@ class Backend(ABC):
         """The files that saving a plan at `path` writes."""
         return [path]
 
-    def advice(self, path: Path, manifest: Manifest) -> str | None:
-        """What to tell a user who has just built `path`."""
+    def advice(self, plan: bytes, path: Path) -> str | None:
+        """What to tell a user who has just saved `plan` at `path`."""
         return None
 
     @abstractmethod

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
-import onnxruntime
 from onnx_ir.passes import common
 
 from edge3d.backends.base import Feeds
-from edge3d.backends.onnxruntime.cpu import stock_session
+from edge3d.backends.onnxruntime.cpu import Session, stock_session
 from edge3d.graph.nodes import is_op, operand, serialize, varying_values
 from edge3d.ops.schema import DOMAIN, SCHEMAS
 
@@ -53,7 +52,7 @@ class Reference:
         return self._nudged_session.run(None, {**feeds, **given})
 
     @functools.cached_property
-    def _nudged_session(self) -> onnxruntime.InferenceSession:
+    def _nudged_session(self) -> Session:
         model = ir.from_proto(onnx.ModelProto.FromString(self._model.SerializeToString()))
         common.InlinePass(lambda x: x.domain != DOMAIN or SCHEMAS[x.name].rounds)(model)
         common.ShapeInferencePass(check_type=False, strict_mode=False)(model)

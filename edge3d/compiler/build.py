@@ -132,7 +132,7 @@ def build(
         remedy = f"Build it without {flag}." if flag else "Please report this, with the model."
         raise Error(f"the engine differs from the model, so it was not saved: {check}. {remedy}")
     chosen.save(plan, path)
-    advice = chosen.advice(path, Manifest.find(plan, str(path)))
+    advice = chosen.advice(plan, path)
     return BuildReport(
         str(path),
         chosen.name,

@@ -1,6 +1,7 @@
 """How much memory a graph needs."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
@@ -28,6 +29,25 @@ def activation_bytes(graph: ir.Graph) -> int:
         peak = max(peak, sum(alive.values()) + max(sum(made.values()) - reused, 0))
         alive = {x: size for x, size in (alive | made).items() if x not in ending}
     return peak
+
+
+def largest_tensor(graph: ir.Graph, shapes: Mapping[str, Sequence[int]]) -> int:
+    """In elements, for inputs of these shapes. A size that does not follow from theirs is taken to
+    be the batch on the first axis, and their longest side on any other."""
+    known = {
+        str(name): size
+        for value in graph.inputs
+        for name, size in zip(dims(value), shapes.get(value.name or "", ()), strict=False)
+    }
+    batch = max((shape[0] for shape in shapes.values()), default=1)
+    longest = max((size for shape in shapes.values() for size in shape), default=1)
+
+    def side(axis: int, size: int | ir.SymbolicDim) -> int:
+        found = size if isinstance(size, int) else known.get(str(size)) or size.evaluate(known)
+        return found if isinstance(found, int) else longest if axis else batch
+
+    distinct = {tuple(dims(value)) for node in graph for value in node.outputs}
+    return max((math.prod(side(*pair) for pair in enumerate(x)) for x in distinct), default=0)
 
 
 def _size(value: ir.Value) -> int:

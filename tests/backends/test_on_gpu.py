@@ -1,5 +1,7 @@
 """What only a real GPU can show. tests/ops and tests/runtime also run on one when it is there."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -32,6 +34,19 @@ def test_tensors_stay_on_the_device_and_on_the_callers_stream(engines):
     stream.synchronize()
     for x, scores in zip(frames, outputs, strict=True):
         np.testing.assert_allclose(scores.cpu(), reference(x), atol=1e-5)
+
+
+def test_frames_of_changing_size_from_any_thread(engines):
+    engine, reference = engines
+    frames = [
+        networks.objects(count, seed=count) for count in (500, 520, 20, 900, 3000, 2900, 2800)
+    ]
+    for x in frames:
+        with ThreadPoolExecutor(1) as new_thread:
+            np.testing.assert_allclose(
+                new_thread.submit(engine, x).result(), reference(x), atol=1e-5
+            )
+        np.testing.assert_allclose(engine(torch.tensor(x).cuda()).cpu(), reference(x), atol=1e-5)
 
 
 def test_cupy_arrays(engines):

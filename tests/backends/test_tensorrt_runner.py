@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -10,7 +11,9 @@ import pytest
 
 from edge3d import Engine, Error
 from edge3d.backends import cuda
+from edge3d.backends.cuda.padding import Padding
 from edge3d.backends.tensorrt import backend as tensorrt
+from edge3d.manifest import Port
 from support import graphs, networks
 from support.fake_gpu import FakeCudaRuntime, FakeDeviceArray, FakeTensorRtEngine
 
@@ -24,7 +27,12 @@ def gpu(monkeypatch, tmp_path):
     loader = SimpleNamespace(
         deserialize_cuda_engine=lambda _: FakeTensorRtEngine(cpu, runtime, (4, 999, 3))
     )
-    api = SimpleNamespace(__version__="10.7.0", Runtime=lambda _: loader, IProfiler=object)
+    api = SimpleNamespace(
+        __version__="10.7.0",
+        Runtime=lambda _: loader,
+        IProfiler=object,
+        init_libnvinfer_plugins=mock.Mock(),
+    )
     monkeypatch.setattr(cuda, "runtime", lambda: runtime)
     monkeypatch.setattr(cuda, "driver_obstacle", lambda: None)
     monkeypatch.setattr(tensorrt.native, "library_path", lambda host: "plugins.so")
@@ -35,20 +43,48 @@ def gpu(monkeypatch, tmp_path):
     manifest = dataclasses.replace(cpu.manifest, backend="tensorrt", versions=versions)
     path = tmp_path / "engine.plan"
     tensorrt.BACKEND.save(b"ftrt\0" + manifest.to_text().encode() + b"\0weights", path)
-    return SimpleNamespace(runtime=runtime, cpu=cpu, loader=loader, path=path)
+    return SimpleNamespace(runtime=runtime, cpu=cpu, api=api, loader=loader, path=path)
 
 
-def test_repeated_shapes_replay_one_graph_and_changing_ones_do_not_capture(gpu):
-    engine = Engine(gpu.path)
-    sizes = [(500,), (20,), (900, 900, 5), (500,), (500,), (500,), (999,) * 4, (500,), (500,)]
-    inputs = [networks.objects(*counts, seed=seed) for seed, counts in enumerate(sizes)]
-    outputs = [engine(x) for x in inputs]
-    for x, scores in zip(inputs, outputs, strict=True):
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_live_sensors_frames_replay_one_graph(gpu, on_device):
+    engine, calls = Engine(gpu.path), gpu.runtime.calls
+    for seed, count in enumerate([500, 520, 20, 900, 499, 700]):
+        x = networks.objects(count, count, seed=seed)
+        scores = engine(FakeDeviceArray(gpu.runtime, x)).get() if on_device else engine(x)
         np.testing.assert_array_equal(scores, gpu.cpu(x))
-    assert (gpu.runtime.calls["cudaStreamBeginCapture"], gpu.runtime.calls["cudaGraphLaunch"]) == (
-        2,
-        3,
-    )
+    assert (calls["cudaStreamBeginCapture"], calls["cudaGraphLaunch"]) == (1, 4)
+
+
+def test_changing_batches_do_not_capture(gpu):
+    engine = Engine(gpu.path)
+    for batch in (1, 3, 1, 4):
+        x = networks.objects(*[300] * batch)
+        np.testing.assert_array_equal(engine(x), gpu.cpu(x))
+    assert not gpu.runtime.calls["cudaStreamBeginCapture"]
+
+
+def test_padding_follows_the_count_and_ends_once_it_is_steady(gpu):
+    manifest = gpu.cpu.manifest
+    padding = Padding(manifest.inputs[0], manifest)
+    counts = [100_000, 104_000, 99_000, 116_000, 300, *[1024] * 9]
+    rows = [padding.shape_for((1, count, 3))[1] for count in counts]
+    assert rows == [100_000, 117_000, 117_000, 117_000, *[2048] * 9, 1024]
+    per_point = dataclasses.replace(manifest, outputs=[Port("labels", "int64", ["batch", "count"])])
+    padding = Padding(manifest.inputs[0], per_point)
+    assert [padding.shape_for((1, count, 3))[1] for count in counts] == counts
+
+
+def test_a_build_prints_the_range_and_a_trtexec_line_with_shapes(gpu):
+    advice = tensorrt.BACKEND.advice(gpu.path.read_bytes(), gpu.path)
+    assert "points from 1x1x3 to 4x999x3" in advice and "--shapes=points:1x500x3" in advice
+    assert gpu.api.init_libnvinfer_plugins.called
+
+
+def test_an_old_driver_gets_the_packages_that_suit_it(gpu, monkeypatch):
+    too_old = gpu.runtime.cudaError_t.cudaErrorInsufficientDriver
+    monkeypatch.setattr(gpu.runtime, "cudaGetDeviceCount", lambda: (too_old, 0))
+    assert "'cuda-bindings<13', and tensorrt-cu12" in tensorrt.BACKEND.obstacle()
 
 
 @pytest.mark.parametrize(("offset", "copies"), [(0, 1), (12, 2)])

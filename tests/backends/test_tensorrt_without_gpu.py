@@ -17,11 +17,9 @@ import pytest
 
 import edge3d
 from edge3d import pretrained
-from edge3d.backends.base import ShapeRange
-from edge3d.backends.tensorrt.builder import shape_range
 from edge3d.graph.functions import functions_for
 from edge3d.graph.nodes import serialize
-from edge3d.manifest import Manifest, Port
+from edge3d.manifest import Manifest
 from edge3d.ops import native
 from support import devices, graphs, native_builds, networks, residual_graphs
 from support.graphs import lower, lower_baseline
@@ -153,35 +151,3 @@ def test_the_real_builder_makes_a_plan_of_every_portable_model_and_float_baselin
     jobs["long labels"] = data, replace(Manifest.find(text.encode(), ""), labels=labels).to_text()
     for name, plan in in_worker("build_plans", jobs).items():
         assert Manifest.find(plan, name).to_text() == jobs[name][1]
-
-
-CLOUD = Port("points", "float32", ["batch", "count", 3], "BNC", absent_rows_safe=True)
-
-
-@pytest.mark.parametrize(
-    ("port", "asked", "expected"),
-    [
-        (CLOUD, {}, [[1, 1, 3], [1, 2048, 3], [32, 2**18, 3]]),
-        (CLOUD, {"usual": [256, 99, 3]}, [[1, 1, 3], [256, 99, 3], [256, 2**18, 3]]),
-        (
-            CLOUD,
-            {"smallest": [4, 9, 3], "largest": [8, 99, 3]},
-            [[4, 9, 3], [4, 99, 3], [8, 99, 3]],
-        ),
-        (
-            Port("points", "float32", ["batch", 3, "side"]),
-            {"largest": [2, 3, 9]},
-            [[1, 3, 9], [1, 3, 9], [2, 3, 9]],
-        ),
-    ],
-)
-def test_default_shapes_give_way_to_those_asked_for(port, asked, expected):
-    shapes = ShapeRange(**{bound: {"points": shape} for bound, shape in asked.items()})
-    assert list(shape_range(port, shapes)) == expected
-
-
-def test_shapes_out_of_order_are_refused():
-    with pytest.raises(edge3d.Error, match="must grow"):
-        shape_range(
-            CLOUD, ShapeRange(smallest={"points": [9, 5, 3]}, largest={"points": [8, 5, 3]})
-        )

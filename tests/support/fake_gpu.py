@@ -63,6 +63,15 @@ class FakeCudaRuntime:
         ctypes.memmove(target, source, size)
         return []
 
+    def _MemsetAsync(self, target, value, size, stream):
+        ctypes.memset(target, value, size)
+        return []
+
+    def _Memcpy2DAsync(self, target, target_pitch, source, pitch, width, rows, kind, stream):
+        for row in range(rows):
+            ctypes.memmove(target + row * target_pitch, source + row * pitch, width)
+        return []
+
     def _EventElapsedTime(self, start, end):
         return [2.0]
 
@@ -92,7 +101,7 @@ class FakeTensorRtEngine:
         self.num_io_tensors = 2
 
     def get_tensor_profile_shape(self, name, profile):
-        return [(1, 1, 3), (1, 1, 3), self.largest]
+        return [(1, 1, 3), (1, 500, 3), self.largest]
 
     def create_execution_context(self):
         context = SimpleNamespace(addresses={}, shape=None, profiler=None)

@@ -12,6 +12,10 @@ from edge3d.errors import Error, import_extra
 from edge3d.ops import native
 
 LEGACY_STREAM = 0
+_REMEDIES = {
+    "cudaErrorInsufficientDriver": "CUDA 13's packages need driver 580. With an older one, install "
+    "'cuda-bindings<13', and tensorrt-cu12 in place of tensorrt"
+}
 
 
 @functools.cache
@@ -23,7 +27,8 @@ def call(name: str, *arguments: Any) -> Any:
     """Calls `cuda<name>`, checks its status and gives its result."""
     status, *results = getattr(runtime(), f"cuda{name}")(*arguments)
     if int(status):
-        raise Error(f"cuda{name} failed with {status.name}. Check the GPU with nvidia-smi.")
+        remedy = _REMEDIES.get(status.name, "Check the GPU with nvidia-smi")
+        raise Error(f"cuda{name} failed with {status.name}. {remedy}.")
     return results[0] if len(results) == 1 else results
 
 
@@ -50,11 +55,18 @@ def obstacle() -> str | None:
     return None
 
 
+def _properties() -> Any:
+    return call("GetDeviceProperties", call("GetDevice"))
+
+
 def device_name() -> str:
-    return call("GetDeviceProperties", call("GetDevice")).name.split(b"\0")[0].decode()
+    return _properties().name.split(b"\0")[0].decode()
 
 
-def bytes_in_use() -> int:
+def bytes_in_use() -> int | None:
+    """None on a Jetson, whose GPU has no memory of its own: the figure would count all RAM."""
+    if _properties().integrated:
+        return None
     free, total = call("MemGetInfo")
     return total - free
 
@@ -67,6 +79,12 @@ def owned(owner: object, handle: Any, release: str) -> Any:
 
 def copy(target: int, source: int, size: int, stream: int) -> None:
     call("MemcpyAsync", target, source, size, runtime().cudaMemcpyKind.cudaMemcpyDefault, stream)
+
+
+def copy_rows(target: int, pitch: int, source: int, width: int, rows: int, stream: int) -> None:
+    """From rows of `width` bytes that lie end to end, to rows that start `pitch` bytes apart."""
+    kind = runtime().cudaMemcpyKind.cudaMemcpyDefault
+    call("Memcpy2DAsync", target, pitch, source, width, width, rows, kind, stream)
 
 
 class Memory:

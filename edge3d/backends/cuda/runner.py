@@ -13,6 +13,7 @@ import numpy as np
 
 from edge3d.backends import cuda
 from edge3d.backends.base import TIMED_RUNS, DeviceTimes, Feeds, Runner
+from edge3d.backends.cuda.padding import Padding, fill
 from edge3d.errors import Error
 from edge3d.manifest import Manifest, Port
 
@@ -32,6 +33,7 @@ class DeviceTensor(NamedTuple):
 class CudaRunner(Runner):
     """Calls take turns, since they share buffers and one execution context."""
 
+    replays = False  # Whether it gains from shapes and addresses that stay the same.
     uses_cuda_graph = False
 
     def __init__(self, manifest: Manifest) -> None:
@@ -43,6 +45,7 @@ class CudaRunner(Runner):
         self._finished = self._new_event()  # The last call's work, on whichever stream it ran.
         self._produced = self._new_event()
         self._buffers: dict[tuple[str, bool], cuda.Memory] = {}
+        self._paddings = {port.name: Padding(port, manifest) for port in manifest.inputs}
         self.lock = threading.Lock()
 
     @abstractmethod
@@ -77,14 +80,27 @@ class CudaRunner(Runner):
         tensors = []
         for port in self.manifest.inputs:
             array = feeds[port.name]
-            pinned = self.buffer(port.name, array.nbytes, pinned=True)
-            pinned.as_array(array.shape, port.dtype)[...] = array
-            tensors.append(
-                self._copied(
-                    port, DeviceTensor(pinned.address, array.shape, port.dtype), self.stream
-                )
-            )
+            tensor = DeviceTensor(0, self._padded_shape(port, array.shape), port.dtype)
+            pinned = self.buffer(port.name, tensor.size, pinned=True)
+            fill(pinned.as_array(tensor.shape, port.dtype), array)
+            tensors.append(self._copied(port, tensor._replace(address=pinned.address), self.stream))
         return tensors
+
+    def _padded_shape(self, port: Port, shape: tuple[int, ...]) -> tuple[int, ...]:
+        if not (self.replays and port.is_cloud):
+            return shape
+        most_rows = self.nearest_shape(port.name, [sys.maxsize] * len(shape))[1]
+        return self._paddings[port.name].shape_for(shape, most_rows)
+
+    def _copied_with_padding(
+        self, port: Port, tensor: DeviceTensor, shape: tuple[int, ...], stream: int
+    ) -> DeviceTensor:
+        padded = tensor._replace(shape=shape)
+        padded = padded._replace(address=self.buffer(port.name, padded.size).address)
+        cuda.call("MemsetAsync", padded.address, 0xFF, padded.size, stream)  # A NaN.
+        pitch, width = (x.size // shape[0] for x in (padded, tensor))
+        cuda.copy_rows(padded.address, pitch, tensor.address, width, shape[0], stream)
+        return padded
 
     def _copied(self, port: Port, tensor: DeviceTensor, stream: int) -> DeviceTensor:
         address = self.buffer(port.name, tensor.size).address
@@ -144,6 +160,8 @@ class CudaRunner(Runner):
             cuda.call("EventRecord", self._produced, producer)
             cuda.call("StreamWaitEvent", stream, self._produced, 0)
         tensor = DeviceTensor(interface["data"][0], shape, port.dtype)
+        if (padded := self._padded_shape(port, shape)) != shape:
+            return self._copied_with_padding(port, tensor, padded, stream)
         return self._copied(port, tensor, stream) if tensor.address % _ALIGNMENT else tensor
 
     def device_times(self, feeds: Feeds) -> DeviceTimes:

@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -17,6 +17,8 @@ from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime, Runner
 from edge3d.backends.onnx_plan import OnnxPlanBackend
 from edge3d.manifest import Manifest
 from edge3d.ops import native
+
+Session: TypeAlias = onnxruntime.InferenceSession
 
 # What a valid graph raises on inputs that do not suit it.
 RUN_FAILURES = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
@@ -32,12 +34,12 @@ def _options(threads: int) -> onnxruntime.SessionOptions:
     return options
 
 
-def stock_session(model: bytes, threads: int = 0) -> onnxruntime.InferenceSession:
+def stock_session(model: bytes, threads: int = 0) -> Session:
     """Runs function bodies, not kernels: an independent check on them."""
     # Left to itself, ONNX Runtime counts every core and pins threads to ones that we may not use.
     options = _options(threads or len(os.sched_getaffinity(0)))
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(model, options, _CPU, enable_fallback=False)
+    return Session(model, options, _CPU, enable_fallback=False)
 
 
 def open_session(
@@ -47,22 +49,20 @@ def open_session(
     profile_prefix: Path | None = None,
     *,
     simulates_int8: bool = False,
-) -> onnxruntime.InferenceSession:
+) -> Session:
     """`simulates_int8` runs quantised layers in float, where full 8-bit weights cannot saturate."""
     options = _options(threads)
     options.add_session_config_entry("session.disable_quant_qdq", str(int(simulates_int8)))
     options.register_custom_ops_library(native.library_path("onnxruntime"))
     if profile_prefix:
         options.enable_profiling, options.profile_file_prefix = True, str(profile_prefix)
-    return onnxruntime.InferenceSession(plan, options, providers, enable_fallback=False)
+    return Session(plan, options, providers, enable_fallback=False)
 
 
-def profile_layers(
-    plan: bytes, threads: int, providers: list[Any], feeds: Feeds
-) -> list[LayerTime]:
+def _profile_layers(plan: bytes, threads: int, feeds: Feeds) -> list[LayerTime]:
     """From ONNX Runtime's profiler, which counts whole microseconds and adds a few to each."""
     with tempfile.TemporaryDirectory() as folder:
-        session = open_session(plan, threads, providers, Path(folder, "profile"))
+        session = open_session(plan, threads, _CPU, Path(folder, "profile"))
         deadline = time.perf_counter() + 1
         for _ in range(TIMED_RUNS):
             session.run(None, feeds)
@@ -79,9 +79,9 @@ def profile_layers(
 
 class OnnxRuntimeRunner(Runner):
     def __init__(self, plan: bytes, manifest: Manifest, threads: int) -> None:
-        self._settings = (plan, threads, _CPU)
+        self._settings = (plan, threads)
         self._output_names = [port.name for port in manifest.outputs]
-        self._session = open_session(*self._settings)
+        self._session = open_session(plan, threads, _CPU)
         # Its Python wrapper spends 3 µs on checks that Engine has already made.
         self._run = self._session._sess.run
 
@@ -89,7 +89,7 @@ class OnnxRuntimeRunner(Runner):
         return self._run(self._output_names, feeds, None)
 
     def layer_times(self, feeds: Feeds) -> list[LayerTime]:
-        return profile_layers(*self._settings, feeds)
+        return _profile_layers(*self._settings, feeds)
 
 
 class OnnxRuntimeCpu(OnnxPlanBackend):

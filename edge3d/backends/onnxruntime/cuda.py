@@ -1,15 +1,13 @@
 """ONNX Runtime with edge3d's custom operators, on its CUDA provider."""
 
-from typing import Any
-
 import numpy as np
 import onnxruntime
 
 from edge3d.backends import cuda
-from edge3d.backends.base import Feeds, LayerTime, Runner
+from edge3d.backends.base import Feeds, LayerTime, Runner, release
 from edge3d.backends.cuda.runner import CudaRunner, DeviceTensor
 from edge3d.backends.onnx_plan import OnnxPlanBackend
-from edge3d.backends.onnxruntime.cpu import open_session, profile_layers
+from edge3d.backends.onnxruntime.cpu import open_session
 from edge3d.errors import Error
 from edge3d.manifest import Manifest
 
@@ -24,8 +22,7 @@ class OnnxRuntimeCudaRunner(CudaRunner):
             "user_compute_stream": str(self.stream),
             "use_tf32": "0",
         }
-        self._settings: tuple[bytes, int, list[Any]] = (plan, threads, [(_PROVIDER, options)])
-        self._session = open_session(*self._settings)
+        self._session = open_session(plan, threads, [(_PROVIDER, options)])
         if _PROVIDER not in self._session.get_providers():
             raise Error(
                 "ONNX Runtime's CUDA provider did not start. Install the CUDA and cuDNN versions "
@@ -51,8 +48,8 @@ class OnnxRuntimeCudaRunner(CudaRunner):
         ]
 
     def layer_times(self, feeds: Feeds) -> list[LayerTime]:
-        with self.lock:
-            return profile_layers(*self._settings, feeds)
+        """None: ONNX Runtime's profiler times each launch, not the work that it starts."""
+        return []
 
 
 class OnnxRuntimeCuda(OnnxPlanBackend):
@@ -61,12 +58,14 @@ class OnnxRuntimeCuda(OnnxPlanBackend):
     def obstacle(self) -> str | None:
         if not cuda.driver_obstacle() and _PROVIDER not in onnxruntime.get_available_providers():
             return "this ONNX Runtime has no CUDA provider. Replace it with onnxruntime-gpu"
+        if release(onnxruntime.__version__) < (1, 18):
+            return "ONNX Runtime before 1.18 rounds float32 to TF32 on a GPU. Upgrade it"
         return cuda.obstacle()
 
     def versions(self) -> dict[str, str]:
         return {"onnxruntime": onnxruntime.__version__}
 
-    def device_bytes_in_use(self) -> int:
+    def device_bytes_in_use(self) -> int | None:
         return cuda.bytes_in_use()
 
     def load(self, plan: bytes, manifest: Manifest, threads: int) -> Runner:

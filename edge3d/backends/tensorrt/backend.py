@@ -2,11 +2,12 @@
 
 import hashlib
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge3d.backends import cuda
-from edge3d.backends.base import Backend, Runner, ShapeRange
+from edge3d.backends.base import Backend, ShapeRange, release
 from edge3d.backends.tensorrt.library import api, load_plugins, logger
 from edge3d.errors import Error
 from edge3d.files import read_bytes, write_bytes
@@ -16,11 +17,22 @@ from edge3d.ops import native
 if TYPE_CHECKING:
     import onnx_ir as ir
 
+    from edge3d.backends.tensorrt.runner import TensorRtRunner
+
 _OLDEST = (10, 3)
 
 
 def _checksum_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.sha256")
+
+
+def _register_plugins() -> None:
+    api().init_libnvinfer_plugins(logger(), "")  # NVIDIA's own, which scatter reductions need.
+    load_plugins(api(), native.library_path("tensorrt"))
+
+
+def _spelt(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
 
 
 class TensorRt(Backend):
@@ -34,20 +46,20 @@ class TensorRt(Backend):
             native.library_path("tensorrt")
         except Error as error:
             return str(error)
-        if tuple(map(int, version.split(".")[:2])) < _OLDEST:
+        if release(version) < _OLDEST:
             return f"TensorRT {version} is too old. Install 10.3 or later (JetPack 6.1 or later)"
         return None
 
     def versions(self) -> dict[str, str]:
         return {"tensorrt": api().__version__, "gpu": cuda.device_name()}
 
-    def device_bytes_in_use(self) -> int:
+    def device_bytes_in_use(self) -> int | None:
         return cuda.bytes_in_use()
 
     def build(self, model: "ir.Model", manifest: Manifest, shapes: ShapeRange) -> bytes:
         from edge3d.backends.tensorrt.builder import build_plan
 
-        load_plugins(api(), native.library_path("tensorrt"))
+        _register_plugins()
         return build_plan(api(), logger(), model, manifest, shapes)
 
     def files_of(self, path: Path) -> list[Path]:
@@ -69,10 +81,10 @@ class TensorRt(Backend):
         ):
             raise Error(f"{path} does not match {checksum.name}. Copy both again, or rebuild it.")
 
-    def load(self, plan: bytes, manifest: Manifest, threads: int) -> Runner:
+    def load(self, plan: bytes, manifest: Manifest, threads: int) -> "TensorRtRunner":
         from edge3d.backends.tensorrt.runner import TensorRtRunner
 
-        load_plugins(api(), native.library_path("tensorrt"))
+        _register_plugins()
         runtime = api().Runtime(logger())
         engine = runtime.deserialize_cuda_engine(plan)
         if engine is None:
@@ -84,9 +96,19 @@ class TensorRt(Backend):
             )
         return TensorRtRunner(api(), runtime, engine, manifest)
 
-    def advice(self, path: Path, manifest: Manifest) -> str:
+    def advice(self, plan: bytes, path: Path) -> str:
+        manifest = Manifest.find(plan, str(path))
+        ranges = self.load(plan, manifest, 1).ranges
+        free = {port.name: ranges[port.name] for port in manifest.inputs if port.is_dynamic}
         options = [f"--loadEngine={path}", f"--dynamicPlugins={native.library_path('tensorrt')}"]
-        return f"To load it in trtexec: {shlex.join(['trtexec', *options])}"
+        if free:  # Otherwise trtexec times a cloud of one point.
+            usual = (f"{name}:{_spelt(shape)}" for name, (_, shape, _) in free.items())
+            options.append(f"--shapes={','.join(usual)}")
+        lines = [
+            f"It takes {name} from {_spelt(low)} to {_spelt(high)}."
+            for name, (low, _, high) in free.items()
+        ]
+        return "\n".join([*lines, f"To time it in trtexec: {shlex.join(['trtexec', *options])}"])
 
 
 BACKEND = TensorRt()

@@ -12,25 +12,21 @@ from onnx_ir.passes.common import InlinePass
 
 from edge3d.backends.base import ShapeRange
 from edge3d.backends.tensorrt.library import MANIFEST_OUTPUT, PLUGIN_NAMESPACE, PLUGIN_VERSION
+from edge3d.backends.tensorrt.ranges import shape_ranges
 from edge3d.errors import Error
 from edge3d.files import cache_folder, read_bytes, write_bytes
 from edge3d.graph.nodes import serialize
-from edge3d.manifest import Manifest, Port
+from edge3d.manifest import Manifest
 from edge3d.ops.schema import DOMAIN
 from edge3d.terminal import plain, progress_console
 
-# The default range: a batch of objects, or a whole sweep of a 128-beam LiDAR.
-LARGEST_BATCH = 32
-LARGEST_CLOUD = 2**18
-# A model that does not ignore absent rows has layers on every point, not on a sample or a grid.
-LARGEST_UNSAMPLED_CLOUD = 2**14
 _MAX_NAME_BYTES = 4095  # TensorRT drops a longer name, with no more than a log line.
 
 
 def build_plan(
     trt: Any, logger: Any, model: ir.Model, manifest: Manifest, shapes: ShapeRange
 ) -> bytes:
-    name = manifest.to_text()
+    name, ranges = manifest.to_text(), shape_ranges(model.graph, manifest.inputs, shapes)
     if len(name) > _MAX_NAME_BYTES:
         _add_as_output(model, name)
         name = "edge3d"
@@ -43,9 +39,8 @@ def build_plan(
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)
     profile = builder.create_optimization_profile()
-    for port in manifest.inputs:
-        if port.is_dynamic:
-            profile.set_shape(port.name, *shape_range(port, shapes))
+    for input_name, bounds in ranges.items():
+        profile.set_shape(input_name, *bounds)
     config.add_optimization_profile(profile)
     with _timing_cache(config, manifest), _progress(trt, config):
         plan = builder.build_serialized_network(network, config)
@@ -84,35 +79,6 @@ def parse(parser: Any, model: bytes) -> None:
         raise Error(
             f"TensorRT cannot parse the model: {'; '.join(reasons[:2])}. Try another --backend."
         )
-
-
-def shape_range(port: Port, shapes: ShapeRange) -> tuple[list[int], list[int], list[int]]:
-    """The smallest, usual and largest shapes. Defaults give way to whatever was asked for."""
-    low, usual, high = (
-        given.get(port.name) for given in (shapes.smallest, shapes.usual, shapes.largest)
-    )
-    default = port.usual_shape()
-    axes = []
-    for axis, size in enumerate(port.shape):
-        asked = [shape[axis] for shape in (low, usual, high) if shape]
-        if asked != sorted(asked):
-            raise Error(
-                f"the shapes of {port.name} must grow from --min-shapes to --opt-shapes to "
-                "--max-shapes."
-            )
-        if isinstance(size, int):
-            least = most = size
-        elif axis == 0:
-            least, most = 1, LARGEST_BATCH
-        elif port.is_cloud:
-            least, most = 1, LARGEST_CLOUD if port.absent_rows_safe else LARGEST_UNSAMPLED_CLOUD
-        else:  # Nothing says what else such a model can take.
-            least, most = min(asked or [default[axis]]), max(asked or [default[axis]])
-        least = low[axis] if low else min([least, *asked])
-        most = high[axis] if high else max([most, *asked])
-        axes.append((least, usual[axis] if usual else min(max(default[axis], least), most), most))
-    smallest, typical, largest = map(list, zip(*axes, strict=True))
-    return smallest, typical, largest
 
 
 @contextmanager

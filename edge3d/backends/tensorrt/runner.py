@@ -21,12 +21,14 @@ class _Graph:
 
 
 class TensorRtRunner(CudaRunner):
+    replays = True
+
     def __init__(self, trt: Any, runtime: Any, engine: Any, manifest: Manifest) -> None:
         super().__init__(manifest)
         self._trt, self._engine = trt, engine
         self._runtime = runtime  # It must outlive the engine.
         self._context = self._new_context()
-        self._ranges: dict[str, Any] = {
+        self.ranges: dict[str, Any] = {
             port.name: [tuple(shape) for shape in engine.get_tensor_profile_shape(port.name, 0)]
             if port.is_dynamic
             else [tuple(port.shape)] * 3
@@ -38,7 +40,7 @@ class TensorRtRunner(CudaRunner):
         self._can_capture = True
 
     def nearest_shape(self, name: str, shape: Sequence[int]) -> list[int]:
-        smallest, _, largest = self._ranges[name]
+        smallest, _, largest = self.ranges[name]
         return [
             min(max(size, low), high)
             for size, low, high in zip(shape, smallest, largest, strict=True)
@@ -75,7 +77,7 @@ class TensorRtRunner(CudaRunner):
         for port, tensor in zip(self.manifest.inputs, inputs, strict=True):
             is_in_range = list(tensor.shape) == self.nearest_shape(port.name, tensor.shape)
             if not is_in_range or not context.set_input_shape(port.name, tensor.shape):
-                low, _, high = ("x".join(map(str, shape)) for shape in self._ranges[port.name])
+                low, _, high = ("x".join(map(str, shape)) for shape in self.ranges[port.name])
                 raise Error(
                     f"the plan takes {port.name} from {low} to {high}, not {list(tensor.shape)}. "
                     "Build it with other --min-shapes or --max-shapes."

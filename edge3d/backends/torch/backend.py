@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from edge3d.backends import cuda
-from edge3d.backends.base import Runner, ShapeRange
+from edge3d.backends.base import Runner, ShapeRange, release
 from edge3d.backends.onnx_plan import OnnxPlanBackend
 from edge3d.manifest import Manifest
 
@@ -20,7 +20,10 @@ class Torch(OnnxPlanBackend):
     name = "torch"
 
     def obstacle(self) -> str | None:
-        return None if find_spec("torch") else "torch is not installed. Run: pip install torch"
+        if not find_spec("torch"):
+            return "torch is not installed. Run: pip install torch"
+        is_recent = release(version("torch")) >= (2, 9)  # For its switches of TF32.
+        return None if is_recent else f"torch {version('torch')} is too old. Install 2.9 or later"
 
     def obstacle_to_auto(self) -> str | None:
         """On a CPU, ONNX Runtime is the faster."""

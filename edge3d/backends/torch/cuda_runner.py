@@ -1,7 +1,7 @@
 """Runs a program with torch on a GPU, as one CUDA graph."""
 
 import statistics
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from edge3d.backends.base import TIMED_RUNS, DeviceTimes, Feeds
+from edge3d.backends.cuda.padding import Padding, fill
 from edge3d.backends.torch.runner import TorchRunner, without_tf32
 from edge3d.manifest import Manifest
 
@@ -30,32 +31,37 @@ class TorchCudaRunner(TorchRunner):
         super().__init__(plan, manifest, f"cuda:{torch.cuda.current_device()}")
         self.device_name = torch.cuda.get_device_name()
         self._finished = torch.cuda.Event()  # The last call's work, on whichever stream it ran.
-        self._staged: list[Tensor] = []  # Host inputs land here.
+        self._paddings = [Padding(port, manifest) for port in manifest.inputs]
+        self._staged: list[Tensor] = []  # Every input lands here, where the graph reads it.
         self._pinned: list[Tensor] = []
-        self._addresses: list[int] = []
         self._graph: torch.cuda.CUDAGraph | None = None
         self._outputs: list[Tensor] = []
 
-    def _enqueue(self, inputs: list[Tensor]) -> list[Tensor]:
+    def _enqueue(self) -> list[Tensor]:
         """Capturing takes longer than a run, so it waits for a second call like the first."""
-        addresses = [x.data_ptr() for x in inputs]
-        if (
-            self._graph is None
-            or addresses != self._addresses
-            or [x.shape for x in inputs] != self._shapes
-        ):
-            self._finished.synchronize()
-            self._graph = None
+        if self._graph is None:
             with without_tf32():
-                if self._prepare(inputs) or addresses != self._addresses:
-                    self._addresses = addresses
-                    return self._program(inputs)
+                is_new = self._prepare(self._staged)
+                # Before a capture too: this thread may not have started cuBLAS yet.
+                outputs = self._program(self._staged)
+                if is_new:
+                    return outputs
                 graph = torch.cuda.CUDAGraph()
                 with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                    self._outputs = self._program(inputs)
+                    self._outputs = self._program(self._staged)
             self._graph = graph
         self._graph.replay()
         return self._outputs
+
+    def _make_room(self, inputs: Sequence[Any]) -> None:
+        shapes = [x.shape_for(tuple(y.shape)) for x, y in zip(self._paddings, inputs, strict=True)]
+        if shapes != [x.shape for x in self._staged]:
+            self._finished.synchronize()
+            self._graph, self._pinned = None, []
+            self._staged = [
+                torch.empty(shape, dtype=getattr(torch, port.dtype), device=self._device)
+                for shape, port in zip(shapes, self._manifest.inputs, strict=True)
+            ]
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
@@ -64,21 +70,20 @@ class TorchCudaRunner(TorchRunner):
             yield
             self._finished.record()
 
-    def _upload(self, feeds: Feeds) -> list[Tensor]:
+    def _upload(self, feeds: Feeds) -> None:
         arrays = [feeds[port.name] for port in self._manifest.inputs]
-        if [x.shape for x in arrays] != [x.shape for x in self._staged]:
-            self._staged = self._tensors(feeds)
-            self._pinned = [
-                torch.empty_like(x, device="cpu", pin_memory=True) for x in self._staged
-            ]
+        self._make_room(arrays)
+        self._pinned = self._pinned or [
+            torch.empty_like(x, device="cpu", pin_memory=True) for x in self._staged
+        ]
         for array, pinned, staged in zip(arrays, self._pinned, self._staged, strict=True):
-            pinned.numpy()[...] = array
+            fill(pinned.numpy(), array)
             staged.copy_(pinned, non_blocking=True)
-        return self._staged
 
     def run(self, feeds: Feeds) -> list[np.ndarray]:
         with self._turn():
-            return [output.cpu().numpy() for output in self._enqueue(self._upload(feeds))]
+            self._upload(feeds)
+            return [output.cpu().numpy() for output in self._enqueue()]
 
     def run_on_device(self, feeds: Mapping[str, Any], stream: int | None) -> list[Any]:
         chosen = torch.cuda.current_stream(self._device)
@@ -92,8 +97,11 @@ class TorchCudaRunner(TorchRunner):
                 port.check_device_input(
                     str(tensor.dtype).removeprefix("torch."), tuple(tensor.shape)
                 )
-                inputs.append(tensor.contiguous())
-            outputs = [output.clone() for output in self._enqueue(inputs)]
+                inputs.append(tensor)
+            self._make_room(inputs)
+            for staged, tensor in zip(self._staged, inputs, strict=True):
+                fill(staged, tensor)
+            outputs = [output.clone() for output in self._enqueue()]
         if stream is None and not are_tensors:
             chosen.synchronize()
         return outputs
@@ -112,8 +120,8 @@ class TorchCudaRunner(TorchRunner):
         with self._turn():
             for _ in range(TIMED_RUNS):
                 h2d = _event_seconds(lambda: self._upload(feeds))
-                enqueue = super()._seconds(lambda: self._enqueue(self._staged))
-                compute = _event_seconds(lambda: self._enqueue(self._staged))
+                enqueue = super()._seconds(self._enqueue)
+                compute = _event_seconds(self._enqueue)
                 d2h = _event_seconds(lambda: [output.cpu() for output in self._outputs])
                 samples.append((enqueue, h2d, compute, d2h))
         enqueue, h2d, compute, d2h = map(statistics.median, zip(*samples, strict=True))
