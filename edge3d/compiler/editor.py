@@ -143,7 +143,7 @@ def _size(extent: native.Extent, inputs: Sequence[ir.Value]) -> Dim:
         shape = dims(inputs[extent.input])
         size = shape[extent.axis] if shape else None
         if not isinstance(size, int):
-            return size if (extent.add, extent.divide) == (0, 1) else None
+            return size if extent.is_copy else None
     return extent.size([dims(x) for x in inputs])
 
 

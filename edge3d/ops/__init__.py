@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 
 from edge3d.ops import binary_conv as binary_conv  # Importing a module declares its operators.
+from edge3d.ops.align_heading import align_heading
 from edge3d.ops.ball_query import ball_query
 from edge3d.ops.birds_eye import birds_eye
 from edge3d.ops.distinct_boxes import distinct_boxes
@@ -17,6 +18,7 @@ from edge3d.ops.points_in_boxes import points_in_boxes
 from edge3d.ops.voxelize import voxelize
 
 __all__ = [
+    "align_heading",
     "ball_query",
     "birds_eye",
     "distinct_boxes",

@@ -24,7 +24,7 @@ _REMEDIES = {
 }
 
 _TENSOR = struct.Struct("ii8q")
-_RULE, _EXTENT = struct.Struct("ii192s"), struct.Struct("iiqq")
+_RULE, _EXTENT = struct.Struct("ii256s"), struct.Struct("iiqqq")
 _MAX_RANK = 8
 _DTYPES = {1: "float32", 6: "int32", 7: "int64"}
 _TYPE_CODES = {name: code for code, name in _DTYPES.items()}
@@ -156,18 +156,25 @@ class Spec(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """One axis of an output: (an input's axis + add) // divide, or `add` if `input` is negative."""
+    """One axis of an output: (an input's axis + add) // divide * factor, or `add` if `input` is
+    negative."""
 
     input: int
     axis: int
     add: int
     divide: int
+    factor: int
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether it is the input's own size."""
+        return (self.add, self.divide, self.factor) == (0, 1, 1)
 
     def size(self, shapes: Sequence[Sequence[Any]]) -> Any:
         if self.input < 0:
             return self.add
         size = shapes[self.input][self.axis]
-        return size if (self.add, self.divide) == (0, 1) else (size + self.add) // self.divide
+        return size if self.is_copy else (size + self.add) // self.divide * self.factor
 
 
 class OutputRule(NamedTuple):

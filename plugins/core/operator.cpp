@@ -62,6 +62,12 @@ Extent Extent::of(int input, int axis, int64_t add, int64_t divide) {
   return extent;
 }
 
+Extent Extent::times(int64_t by) const {
+  Extent extent = *this;
+  extent.factor *= by;
+  return extent;
+}
+
 void Operator::check_counts(size_t inputs, size_t outputs) const {
   require(inputs == inputs_.size() && outputs == outputs_.size(), "expected ", inputs_.size(),
           " inputs and ", outputs_.size(), " outputs, not ", inputs, " and ", outputs);
@@ -77,7 +83,7 @@ void Operator::infer(Tensors inputs, std::span<Tensor> outputs) const {
     output.rank = 0;
     for (const Extent& extent : outputs_[i].shape) {
       const int64_t base = extent.input < 0 ? 0 : inputs[extent.input].shape[extent.axis];
-      output.shape[output.rank++] = (base + extent.add) / extent.divide;
+      output.shape[output.rank++] = (base + extent.add) / extent.divide * extent.factor;
     }
     check_item_size(output, "the output");
   }

@@ -31,16 +31,18 @@ inline InputSpec cloud_input(const char* name, int64_t width = 3) {
   return {name, DType::kFloat, {kAny, kAny, width}, kMaxPoints};
 }
 
-// One axis of an output: a constant, or floor((an input's axis + add) / divide). TensorRT needs
-// shapes as expressions, so operators state this rule instead of computing numbers.
+// One axis of an output: a constant, or floor((an input's axis + add) / divide) * factor. TensorRT
+// needs shapes as expressions, so operators state this rule instead of computing numbers.
 struct Extent {
   Extent(int64_t constant) : add(constant) {}
   static Extent of(int input, int axis, int64_t add = 0, int64_t divide = 1);
+  Extent times(int64_t by) const;
 
   int input = -1;
   int axis = 0;
   int64_t add = 0;
   int64_t divide = 1;
+  int64_t factor = 1;
 };
 
 struct OutputSpec {

@@ -106,11 +106,11 @@ def test_five_million_points(name):
     assert_close(scores_of(engine, huge), torch_scores(name, huge))
 
 
-def test_voxnet_lowers_to_six_kernels_on_packed_bits():
+def test_voxnet_lowers_to_seven_kernels_on_packed_bits():
     assert graphs.operators(
         lower(onnx.load(networks.exported("voxnet-binary")), int1=True).model
     ) == [
-        "DropStrays",
+        *("DropStrays", "AlignHeading"),
         *("VoxelizeBits", "PackedConv", "PackedConv", "PackedLinear", "PackedLinearFloat"),
     ]
 
@@ -128,7 +128,7 @@ def test_fastpointnn_samples_once_and_writes_no_float_edges(name, kernel):
 def test_the_baseline_is_the_network_that_a_float_user_would_ship():
     baseline = lower_baseline(onnx.load(networks.exported("voxnet-binary"))).model
     assert graphs.operators(baseline) == [
-        "DropStrays",
+        *("DropStrays", "AlignHeading"),
         *("Voxelize", "Conv", "Relu", "Conv", "Relu", "MaxPool", "Flatten", "Gemm", "Relu", "Gemm"),
     ]
     points = graphs.operators(

@@ -39,6 +39,7 @@ struct Calculator final : trt::IExprBuilder, trt::apiv::VExprBuilder {
                                        const trt::IDimensionExpr& second) override {
     const int64_t a = value_of(&first), b = value_of(&second);
     if (op == trt::DimensionOperation::kSUM) return constant(a + b);
+    if (op == trt::DimensionOperation::kPROD) return constant(a * b);
     return op == trt::DimensionOperation::kFLOOR_DIV ? constant(a / b) : nullptr;
   }
 

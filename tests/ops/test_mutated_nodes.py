@@ -56,6 +56,7 @@ def real_calls():
         ("DistinctBoxes", {"k": 4, "margin": 0.0}, [*boxes, rng.random((2, 9), np.float32)]),
         *((name, grid | {"margin": 1}, [cloud]) for name in ("BirdsEye", "BirdsEyeBits")),
         *sparse_calls(rng),
+        ("AlignHeading", {"turns": 2}, [cloud]),
         ("DropStrays", {"most": 3}, [cloud]),
         *((name, {"size": 9, "cell": 0.0}, [cloud]) for name in ("Voxelize", "VoxelizeBits")),
         *((name, {"samples": 9}, [cloud]) for name in ("FarthestPointSample", "Downsample")),

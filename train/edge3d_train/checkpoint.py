@@ -66,6 +66,7 @@ class Checkpoint:
         with explained(f"{path} is damaged"):
             if version < 3:  # Those models kept every point.
                 contents["recipe"]["model"]["drop_strays"] = False
+            contents["recipe"]["model"].setdefault("align_heading", False)
             return cls(**contents | {"recipe": recipe_from(contents["recipe"])})
 
     def compact(self) -> "Checkpoint":

@@ -115,8 +115,8 @@ int edge3d_output_count(const edge3d_operator* op) {
 void edge3d_output_rule(const edge3d_operator* op, int output, edge3d_shape_rule* rule) {
   const OutputSpec& spec = reinterpret_cast<const Operator*>(op)->outputs()[output];
   *rule = {int32_t(spec.type), 0, {}};
-  for (const auto& [input, axis, add, divide] : spec.shape)
-    rule->extents[rule->rank++] = {input, axis, add, divide};
+  for (const auto& [input, axis, add, divide, factor] : spec.shape)
+    rule->extents[rule->rank++] = {input, axis, add, divide, factor};
 }
 
 const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,

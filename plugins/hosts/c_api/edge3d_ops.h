@@ -24,13 +24,14 @@ typedef struct {
 } edge3d_tensor;
 
 /* An output's type and shape, for callers whose sizes are symbols. Each axis has the size
- * floor((inputs[input].shape[axis] + add) / divide), or `add` where `input` is negative. */
+ * floor((inputs[input].shape[axis] + add) / divide) * factor, or `add` where `input` is negative.
+ */
 typedef struct {
   int32_t type;
   int32_t rank;
   struct {
     int32_t input, axis;
-    int64_t add, divide;
+    int64_t add, divide, factor;
   } extents[8];
 } edge3d_shape_rule;
 

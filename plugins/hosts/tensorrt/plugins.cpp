@@ -206,11 +206,13 @@ class Plugin final : public trt::IPluginV3,
     if (extent.input < 0) return builder.constant(extent.add);
     require(extent.axis < inputs[extent.input].nbDims, "input ", extent.input, " has too few axes");
     const trt::IDimensionExpr* size = inputs[extent.input].d[extent.axis];
-    if (extent.add != 0)
-      size = builder.operation(trt::DimensionOperation::kSUM, *size, *builder.constant(extent.add));
-    if (extent.divide == 1) return size;
-    return builder.operation(trt::DimensionOperation::kFLOOR_DIV, *size,
-                             *builder.constant(extent.divide));
+    const auto apply = [&](trt::DimensionOperation operation, int64_t operand) {
+      size = builder.operation(operation, *size, *builder.constant(operand));
+    };
+    if (extent.add != 0) apply(trt::DimensionOperation::kSUM, extent.add);
+    if (extent.divide != 1) apply(trt::DimensionOperation::kFLOOR_DIV, extent.divide);
+    if (extent.factor != 1) apply(trt::DimensionOperation::kPROD, extent.factor);
+    return size;
   }
 
   std::shared_ptr<const Node> node_;

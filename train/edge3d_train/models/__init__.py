@@ -62,6 +62,7 @@ class Recognizer(nn.Module):
     def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
         dtype = points.dtype
         points = ops.drop_strays(points) if self.settings.drop_strays else points
+        points = ops.align_heading(points) if self.settings.align_heading else points
         if self.settings.network in voxel.LAYOUTS:
             grid = ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell or 0.0)
             return self.network(grid.to(dtype))

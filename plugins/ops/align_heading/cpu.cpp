@@ -1,0 +1,89 @@
+#include "cpu/cloud.h"
+#include "cpu/scratch.h"
+#include "ops/align_heading/align_heading.h"
+
+namespace edge3d {
+namespace {
+
+// A cloud's spots and heights, an array each. Absent points and the last vector's filler are NaN.
+struct Columns {
+  EDGE3D_INLINE Spot<Floats> spots(int first) const { return {load(u + first), load(v + first)}; }
+
+  float *u, *v, *z;
+  int count;
+};
+
+Columns columns_of(const Point* points, int count, const Point centre) {
+  thread_local Scratch<float> scratch;
+  const size_t pitch = round_up(count, 32) + 16;
+  float* memory = scratch.reserve(3 * pitch);
+  const Columns cloud{memory, memory + pitch, memory + 2 * pitch, count};
+  for_each_vector(points, count, [&](int first, const Xyz<Floats>& p) {
+    const Spot<Floats> spots = spot_of(p, centre);
+    store(cloud.u + first, spots.u), store(cloud.v + first, spots.v);
+    store(cloud.z + first, (p.z - centre.z) + nan_if_absent(p));
+  });
+  return cloud;
+}
+
+Rectangle<float> rectangle_of(const Columns cloud, float tangent) {
+  Rectangle<Floats> lanes;
+  for (int first = 0; first < cloud.count; first += kLanes) {
+    const Spot<Floats> spots = turned(cloud.spots(first), tangent);
+    lanes.include(spots, spots);
+  }
+  return {{least_lane(lanes.low.u), least_lane(lanes.low.v)},
+          {greatest_lane(lanes.high.u), greatest_lane(lanes.high.v)}};
+}
+
+// Also replaces each spot by its offset. No lane overflows: it takes at most 2^24 points.
+Mass move_into(const Fit fit, const Columns cloud) {
+  const float tangent = fit.heading.tangent(), steps = fit.steps();
+  Ints u{}, v{}, count{};
+  for (int first = 0; first < cloud.count; first += kLanes) {
+    const Spot<Floats> offsets = fit.offset(cloud.spots(first), tangent);
+    store(cloud.u + first, offsets.u), store(cloud.v + first, offsets.v);
+    const Ints present = offsets.u == offsets.u;
+    u += __builtin_convertvector(present ? offsets.u * steps : Floats{}, Ints);
+    v += __builtin_convertvector(present ? offsets.v * steps : Floats{}, Ints);
+    count -= present;
+  }
+  Mass mass;
+  for (int lane = 0; lane < kLanes; ++lane)
+    mass.u += u[lane], mass.v += v[lane], mass.count += count[lane];
+  return mass;
+}
+
+// The compiler vectorises this, interleaving included.
+void write_pose(const Columns cloud, const Pose pose, Point* __restrict aligned) {
+  const float *x = pose.swaps ? cloud.v : cloud.u, *y = pose.swaps ? cloud.u : cloud.v;
+  for (int i = 0; i < cloud.count; ++i)
+    aligned[i] = {x[i] * pose.x_scale, y[i] * pose.y_scale, cloud.z[i]};
+}
+
+void align_cloud(const Point* points, int count, int turns, Point* aligned) {
+  const Box box = bounding_box(points, count);
+  const Columns cloud = columns_of(points, count, box.centre());
+  Fit fits[kWideFan];
+  const Fit fit = smallest_fit([&](const Fan& fan) {
+    for (int i = 0; i < fan.count; ++i)
+      fits[i] = fit_at(fan[i], rectangle_of(cloud, fan[i].tangent()), box);
+    return fits;
+  });
+  const int quarters = quarter_turns(fit, move_into(fit, cloud));
+  for (int turn = 0; turn < turns; ++turn)
+    write_pose(cloud, Pose(fit, quarters + 4 / turns * turn), aligned + int64_t(turn) * count);
+}
+
+}  // namespace
+
+template <>
+void align_heading_cpu<kIsa>(const AlignHeadingProblem& problem, const Threads& threads) {
+  threads.for_each(problem.batch, 6.0 * problem.count, [&](int64_t item) {
+    const int64_t first = item * problem.count;
+    align_cloud(problem.points + first, problem.count, problem.turns,
+                problem.aligned + first * problem.turns);
+  });
+}
+
+}  // namespace edge3d
