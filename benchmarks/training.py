@@ -42,7 +42,7 @@ def measure(report: Report) -> None:
     ]:
         pack = "modelnet10_points" if network == "fastpointnn" else "modelnet10_voxels"
         points = torch.from_numpy(pad_clouds([x[0] for x in real_clouds(pack, _BATCH)]))
-        plain = Recognizer(ModelSettings(network, binary), 40)
+        plain = Recognizer(ModelSettings(network, binary), [*map(str, range(40))])
         torch.nn.utils.convert_conv3d_weight_memory_format(plain, torch.channels_last_3d)
         ours, compiled = copy.deepcopy(plain), copy.deepcopy(plain)
         fuse(ours)

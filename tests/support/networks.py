@@ -112,7 +112,7 @@ def recognizer(name):
     network = name.removesuffix("-binary")
     width = {"fastpointnn": 0.625, "fastpointnn-seg": 0.0625}.get(network, 1.0)
     torch.manual_seed(0)
-    model = Recognizer(ModelSettings(network, name != network, width=width), classes=7)
+    model = Recognizer(ModelSettings(network, name != network, width=width), list("abcdefg"))
     return calibrated(model, torch.from_numpy(objects(*[1024] * 6)))
 
 

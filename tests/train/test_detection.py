@@ -153,7 +153,7 @@ def test_both_stages_learn_a_batch(own_folder):
     torch.manual_seed(0)
     recipe = load_recipe("bevnet-binary-kitti", SMALL)
     task = task_for(recipe, data.load(own_folder).training_part(), CPU)
-    model = model_from(recipe.model, 1)
+    model = model_from(recipe.model, ["Car"])
     optimizer = optimizer_for(recipe.optimizer, model)
     points, targets = first_batch(task, 1)
     truth, losses = targets, []

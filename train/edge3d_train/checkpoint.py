@@ -12,7 +12,7 @@ from edge3d.errors import Error, explained
 from edge3d.files import StrPath, replacing
 from edge3d.nn import BinaryLayer
 from edge3d.ops.binary_conv import from_file_bits, to_file_bits
-from edge3d_train.models import Model, model_from
+from edge3d_train.models import VOTES, Model, Recognizer, model_from
 from edge3d_train.models.proposals import Block
 from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
@@ -30,6 +30,8 @@ class Checkpoint:
     validation_score: float | None  # The best so far.
     inputs: dict[str, Any]  # What the run was given beside its recipe.
     optimizer: dict[str, Any] | None = None  # Only where the run can be resumed.
+    # A classifier's, for each number of votes. See `edge3d_train.calibration`.
+    calibrations: dict[int, dict[str, float]] = dataclasses.field(default_factory=dict)
 
     @property
     def training_splits(self) -> list[str]:
@@ -66,7 +68,8 @@ class Checkpoint:
         with explained(f"{path} is damaged"):
             if version < 3:  # Those models kept every point.
                 contents["recipe"]["model"]["drop_strays"] = False
-            contents["recipe"]["model"].setdefault("align_heading", False)
+            for later_setting in ("align_heading", "takes_category"):
+                contents["recipe"]["model"].setdefault(later_setting, False)
             return cls(**contents | {"recipe": recipe_from(contents["recipe"])})
 
     def compact(self) -> "Checkpoint":
@@ -97,24 +100,40 @@ class Checkpoint:
                 f"--set model.cell={own.cell} to keep them, or --set model.cell=0 to fit each "
                 "cloud to the grid."
             )
-        model, weights = model_from(settings, len(labels)), self._trainable_model().state_dict()
+        model, weights = model_from(settings, labels), self._trainable_model().state_dict()
         if labels != self.labels:
             # The weights to drop are those whose shape depends on the number of classes.
-            two, three = (model_from(own, count).state_dict() for count in (2, 3))
+            names = ["a 1", "b 1", "c 1"]
+            two, three = (model_from(own, names[:count]).state_dict() for count in (2, 3))
             weights = {key: x for key, x in weights.items() if two[key].shape == three[key].shape}
         model.load_state_dict(weights, strict=False)
         return model
 
     def model(self) -> Model:
-        """As it is exported, in evaluation mode."""
+        """In evaluation mode, with one vote and uncalibrated scores."""
         model = self._trainable_model()
         for block in list(model.modules()):
             if isinstance(block, Block) and block.binary:
                 block.make_exact()
         return model
 
+    def classifier(self, votes: int = 1) -> tuple[Recognizer, float | None]:
+        """As it is exported, and the probability below which it should answer "unknown"."""
+        model = self.model()
+        assert isinstance(model, Recognizer)
+        if votes not in VOTES:
+            raise Error(f"a cloud cannot be turned {votes} ways. Ask for 1, 2 or 4 votes.")
+        if votes > 1 and not model.settings.align_heading:
+            raise Error(
+                "this model knows only the headings of its training data, so it cannot vote over "
+                "turns. Fine-tune it with model.align_heading = true."
+            )
+        calibration = self.calibrations.get(votes, {})
+        model.votes, model.temperature = votes, calibration.get("temperature", 1.0)
+        return model, calibration.get("unknown_below")
+
     def _trainable_model(self) -> Model:
-        model = model_from(self.recipe.model, len(self.labels))
+        model = model_from(self.recipe.model, self.labels)
         with explained("the checkpoint's weights do not fit its network"):
             weights = dict(self.weights)
             for name in [key.removesuffix(".signs") for key in weights if key.endswith(".signs")]:

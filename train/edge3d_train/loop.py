@@ -77,7 +77,7 @@ class _Run:
         self.model = self._on_device(
             start.model_for(recipe.model, self.labels)
             if start
-            else model_from(recipe.model, len(self.labels))
+            else model_from(recipe.model, self.labels)
         )
         if recipe.optimizer.glorot_rates and not start:
             for weight in self._binary_weights():

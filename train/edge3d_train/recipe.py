@@ -32,6 +32,7 @@ class ModelSettings:
     cell: float | None = None
     drop_strays: bool = True  # Classifiers and segmenters: see `edge3d.ops.drop_strays`.
     align_heading: bool = True  # Likewise: see `edge3d.ops.align_heading`.
+    takes_category: bool = True  # Segmenters, where the data has several.
     width: float = 1.0  # Point networks and detectors: multiplies their channels.
     sensor_height: float = 1.73  # Detectors: metres above the ground. This is KITTI's.
 

@@ -1,23 +1,33 @@
 """The networks, and the preprocessing that turns each into a model of raw points."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from edge3d import ops
 from edge3d.errors import Error
 from edge3d.nn.binary import Scale
 from edge3d_train.models import fastpointnn, voxel
 from edge3d_train.models.bevnet import Detector
-from edge3d_train.models.fastpointnn import CLASSIFIER_POINTS, SEGMENTERS
+from edge3d_train.models.fastpointnn import ANY_CATEGORY, CLASSIFIER_POINTS, SEGMENTERS
 from edge3d_train.models.proposals import Area
 from edge3d_train.recipe import ModelSettings
 
 DETECTOR = "bevnet"
 NETWORKS = (*voxel.LAYOUTS, "fastpointnn", *SEGMENTERS)
+VOTES = (1, 2, 4)
+_RULED_OUT = 1e4  # Off the score of another category's part. It is finite in float16.
 
 
 def create(
-    network: str, classes: int, binary: bool = False, scale: Scale = "channel", width: float = 1.0
+    network: str,
+    classes: int,
+    binary: bool = False,
+    scale: Scale = "channel",
+    width: float = 1.0,
+    categories: int = 0,
 ) -> nn.Module:
     """An untrained network, on a 0/1 grid [B, 1, 32, 32, 32] or on normalised points [B, N, 3].
 
@@ -25,6 +35,7 @@ def create(
         classes: or parts, for a segmenter.
         scale: of a voxel network's binary layers. See `edge3d.nn.BinaryLayer`.
         width: multiplies the channels of a point network.
+        categories: how many a segmenter can be told apart, in a second input [B].
     """
     if network not in NETWORKS:
         raise Error(
@@ -39,7 +50,7 @@ def create(
         return fastpointnn.Classifier(classes, width, binary)
     if binary:
         raise Error(f"{network} has no binary form. Leave `binary` out.")
-    return fastpointnn.Segmenter(SEGMENTERS[network], classes, width)
+    return fastpointnn.Segmenter(SEGMENTERS[network], classes, width, categories)
 
 
 class Recognizer(nn.Module):
@@ -48,39 +59,72 @@ class Recognizer(nn.Module):
     A classifier gives scores [B, classes]. A segmenter gives each point's label [B, N], which is
     -1 if it is absent or a stray, the part scores of the points that it keeps [B, kept, parts],
     and each point's nearest among those [B, N].
+
+    A segmenter that has `categories` also takes each shape's, as an index [B] or ANY_CATEGORY, and
+    then chooses its labels among that category's parts.
+
+    Attributes:
+        votes: a classifier averages its scores over this many turns of the cloud, one of VOTES.
+        temperature: divides a classifier's scores. See `edge3d_train.calibration`.
     """
 
-    def __init__(self, settings: ModelSettings, classes: int) -> None:
+    def __init__(self, settings: ModelSettings, labels: Sequence[str]) -> None:
         super().__init__()
-        self.settings = settings
-        self.network = create(
-            settings.network, classes, settings.binary, settings.scale, settings.width
-        )
+        self.settings, self.votes, self.temperature = settings, 1, 1.0
         self.segments = settings.network in SEGMENTERS
         self.output_names = ["labels", "scores", "nearest"] if self.segments else ["scores"]
+        owners = [label.rpartition(" ")[0] for label in labels]  # See `Dataset.part_names`.
+        is_told = self.segments and settings.takes_category and len(set(owners)) > 1
+        self.categories = list(dict.fromkeys(owners)) if is_told else []
+        self.network = create(
+            settings.network,
+            len(labels),
+            settings.binary,
+            settings.scale,
+            settings.width,
+            len(self.categories),
+        )
+        if self.categories:
+            rows = [[x not in (None, owner) for owner in owners] for x in [None, *self.categories]]
+            self.penalties = nn.Buffer(_RULED_OUT * torch.tensor(rows), persistent=False)
 
-    def forward(self, points: Tensor) -> Tensor | tuple[Tensor, Tensor, Tensor]:
-        dtype = points.dtype
-        points = ops.drop_strays(points) if self.settings.drop_strays else points
-        points = ops.align_heading(points) if self.settings.align_heading else points
-        if self.settings.network in voxel.LAYOUTS:
-            grid = ops.voxelize(points, voxel.GRID_SIZE, self.settings.cell or 0.0)
-            return self.network(grid.to(dtype))
-        normalized = ops.normalize(points)
-        limit = SEGMENTERS[self.settings.network].points if self.segments else CLASSIFIER_POINTS
-        kept = ops.downsample(normalized, limit)
-        scores = self.network(kept.to(dtype))
-        if not self.segments:
-            return scores
-        nearest, distances = (x.squeeze(2) for x in ops.knn(kept, normalized, 1))
-        labels = torch.where(distances.isinf(), -1, scores.argmax(2).gather(1, nearest))
+    def forward(
+        self, points: Tensor, category: Tensor | None = None
+    ) -> Tensor | tuple[Tensor, Tensor, Tensor]:
+        """Without `categories`, `category` is ignored."""
+        dtype, settings = points.dtype, self.settings
+        points = ops.drop_strays(points) if settings.drop_strays else points
+        points = ops.align_heading(points, self.votes) if settings.align_heading else points
+        if self.segments:
+            return self._segment(ops.normalize(points), category, dtype)
+        if settings.network in voxel.LAYOUTS:
+            x = ops.voxelize(points, voxel.GRID_SIZE, settings.cell or 0.0)
+        else:
+            x = ops.downsample(ops.normalize(points), CLASSIFIER_POINTS)
+        scores = self.network(x.to(dtype))
+        if self.votes > 1:
+            scores = scores.reshape(-1, self.votes, scores.shape[1]).sum(1)
+        divisor = self.votes * self.temperature
+        return scores if divisor == 1 else scores * (1 / divisor)
+
+    def _segment(
+        self, points: Tensor, category: Tensor | None, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        kept = ops.downsample(points, SEGMENTERS[self.settings.network].points)
+        scores = allowed = self.network(kept.to(dtype), category)
+        if self.categories and category is not None:
+            allowed = (
+                scores - functional.embedding(category - ANY_CATEGORY, self.penalties)[:, None]
+            )
+        nearest, distances = (x.squeeze(2) for x in ops.knn(kept, points, 1))
+        labels = torch.where(distances.isinf(), -1, allowed.argmax(2).gather(1, nearest))
         return labels, scores, nearest
 
 
 Model = Recognizer | Detector
 
 
-def model_from(settings: ModelSettings, classes: int) -> Model:
+def model_from(settings: ModelSettings, labels: Sequence[str]) -> Model:
     if settings.network == DETECTOR:
-        return Detector(classes, settings.binary, settings.width, Area(settings.sensor_height))
-    return Recognizer(settings, classes)
+        return Detector(len(labels), settings.binary, settings.width, Area(settings.sensor_height))
+    return Recognizer(settings, labels)

@@ -13,6 +13,8 @@ from edge3d.nn import BinaryLinear, EdgeConv, FeatureNorm
 from edge3d.nn.edge_conv import max_over
 
 CLASSIFIER_POINTS = 1024
+ANY_CATEGORY = -1
+_UNTOLD_SHARE = 0.1  # Of the training shapes, so that a segmenter also learns to do without.
 
 
 class SegmenterLayout(NamedTuple):
@@ -110,10 +112,13 @@ class Segmenter(nn.Module):
     """Gives part scores [B, N, parts]. Those of an absent point mean nothing.
 
     The paper leaves the head's input open. Here it is each point's own features beside the global
-    ones: the global ones alone would give every point the same part.
+    ones: the global ones alone would give every point the same part. With `categories`, it is also
+    told each shape's category [B], as PointNet's segmenter is.
     """
 
-    def __init__(self, layout: SegmenterLayout, parts: int, width: float) -> None:
+    def __init__(
+        self, layout: SegmenterLayout, parts: int, width: float, categories: int = 0
+    ) -> None:
         super().__init__()
         self.encoder = Encoder(width * layout.encoder_width, binary=False)
         middle, full = _scaled(width, *layout.middle), _scaled(width, *layout.full)
@@ -125,11 +130,13 @@ class Segmenter(nn.Module):
         # One layer on the two side by side, without copying the global features to every point.
         self.own = nn.Linear(full[-1], first, bias=False)
         self.shared = nn.Linear(full[-1], first, bias=False)
+        # Row 0 is for any category.
+        self.category = nn.Embedding(1 + categories, first) if categories else None
         self.norm = FeatureNorm(first)
         self.head = _mlp(first, head, binary=False, dropout=layout.dropout)
         self.scores = nn.Linear(head[-1], parts)
 
-    def forward(self, points: Tensor) -> Tensor:
+    def forward(self, points: Tensor, category: Tensor | None = None) -> Tensor:
         coordinates = _zero_absent(points)
         fine, coarse = self.encoder(points, coordinates)
         x = ops.interpolate(coarse.distinct, coarse.features, fine.centres).to(points.dtype)
@@ -142,5 +149,13 @@ class Segmenter(nn.Module):
         x = self.full(torch.cat([x, coordinates], 2), neighbours)
         # After a ReLU, zero is the least that a feature can be.
         pooled = max_over(torch.where(distances.narrow(2, 0, 1).isinf(), 0, x), 1)
-        x = self.norm(self.own(x) + self.shared(pooled).unsqueeze(1)).relu()
+        shared = self.shared(pooled)
+        if self.category is not None:
+            if category is None:
+                category = torch.full_like(shared[:, 0], ANY_CATEGORY, dtype=torch.int64)
+            if self.training:
+                is_untold = torch.rand(category.shape, device=category.device) < _UNTOLD_SHARE
+                category = torch.where(is_untold, ANY_CATEGORY, category)
+            shared = shared + self.category(category - ANY_CATEGORY).to(shared.dtype)
+        x = self.norm(self.own(x) + shared.unsqueeze(1)).relu()
         return self.scores(self.head(x))
