@@ -25,6 +25,7 @@ TASK_OUTPUTS = {
 POINTS_FIRST, CHANNELS_FIRST, GRID = "BNC", "BCN", "BCXYZ"
 XYZ = ["x", "y", "z"]
 
+UNKNOWN_BELOW = "unknown_below"  # The setting: a classifier's least probability for an answer.
 USUAL_POINTS = 2048
 USUAL_SWEEP = 120_000
 _USUAL_SIZE = 64  # Of any other free axis.

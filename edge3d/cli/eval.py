@@ -118,3 +118,11 @@ def _classification(engine: "Engine", test: "Dataset", picture: str | None, json
         f"\n{report.count} clouds: accuracy {report.accuracy:.2%}, mean per class "
         f"{report.mean_class_accuracy:.2%}, weighted F1 {report.weighted_f1:.3f}"
     )
+    say(f"Expected calibration error: {report.calibration_error:.3f}")
+    if report.unknown_below:
+        rest = report.known_accuracy
+        say(
+            f"Unknown, below a probability of {report.unknown_below:.1%}: "
+            f"{report.unknown_share:.1%} of the clouds"
+            + ("" if rest is None else f". Accuracy on the rest: {rest:.2%}")
+        )

@@ -25,14 +25,16 @@ from edge3d.cli.options import (
 from edge3d.cli.output import print_json
 from edge3d.errors import Error, import_extra
 from edge3d.files import refuse_overwriting
-from edge3d.manifest import GRID, USUAL_POINTS, USUAL_SWEEP, Port
+from edge3d.manifest import GRID, UNKNOWN_BELOW, USUAL_POINTS, USUAL_SWEEP, Port
 from edge3d.terminal import format_bytes, say
 
 if TYPE_CHECKING:
     from edge3d_export.exporter import ExportReport
+    from edge3d_train.checkpoint import Checkpoint
+    from edge3d_train.models import Recognizer
     from edge3d_train.models.bevnet import Detector
 
-_OWN, _DETECTORS = "Your own torch model", "Detectors"
+_OWN, _CLASSIFIERS, _DETECTORS = "Your own torch model", "Classifiers", "Detectors"
 _FARTHEST = 200  # Metres.
 
 
@@ -64,6 +66,18 @@ def export(
     ] = None,
     fields: Fields = None,
     categories: Categories = None,
+    votes: Annotated[
+        int | None, count_option("Average over 1, 2 or 4 turns of each cloud.", _CLASSIFIERS)
+    ] = None,
+    unknown_below: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PROBABILITY",
+            help="Answer `unknown` below this; 0 never does. By default it keeps 90% of the "
+            "validation clouds.",
+            rich_help_panel=_CLASSIFIERS,
+        ),
+    ] = None,
     reach: Annotated[
         str | None,
         typer.Option(
@@ -84,9 +98,10 @@ def export(
     import_extra("torch", "train")
     from edge3d_export.user_model import is_user_model
 
-    coverage = _Coverage(reach, sensor_height, capacity)
+    coverage, answers = _Coverage(reach, sensor_height, capacity), _Answers(votes, unknown_below)
     if is_user_model(source):
         coverage.refuse()
+        answers.refuse()
         report = _export_own_model(
             source,
             output,
@@ -104,7 +119,7 @@ def export(
             "a checkpoint has its own weights and shapes, task and labels. Leave those options out."
         )
     else:
-        report = _export_checkpoint(source, output, inputs, coverage)
+        report = _export_checkpoint(source, output, inputs, coverage, answers)
     size = Path(output).stat().st_size
     if json:
         print_json({"path": output, "file_bytes": size} | vars(report))
@@ -117,6 +132,29 @@ def export(
         say(f"Fixed {axis}, because {why}.")
     say(f"Against torch, {report.check}.")
     say(f"Wrote {output} ({format_bytes(size)}), of {'; '.join(map(str, report.inputs))}.")
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """What the user asks of a classifier. None keeps the model's own."""
+
+    votes: int | None
+    unknown_below: float | None
+
+    def refuse(self) -> None:
+        if any(value is not None for value in vars(self).values()):
+            raise Error(
+                "--votes and --unknown-below are for a classifier's checkpoint. Leave them out."
+            )
+
+    def apply(self, checkpoint: "Checkpoint") -> tuple["Recognizer", dict[str, float]]:
+        """The model, and its settings."""
+        model, threshold = checkpoint.classifier(self.votes or 1)
+        if self.unknown_below is not None:
+            if not 0 <= self.unknown_below <= 1:
+                raise Error("--unknown-below is a probability. Give one from 0 to 1.")
+            threshold = self.unknown_below
+        return model, {UNKNOWN_BELOW: threshold} if threshold else {}
 
 
 @dataclass(frozen=True)
@@ -189,11 +227,14 @@ def _is_grid(shape: Sequence[int]) -> bool:
 
 
 def _export_checkpoint(
-    source: str, output: str, inputs: str | None, coverage: _Coverage
+    source: str, output: str, inputs: str | None, coverage: _Coverage, answers: _Answers
 ) -> "ExportReport":
+    import numpy as np
+
     from edge3d_export import export
     from edge3d_train.checkpoint import BEST, LAST, Checkpoint
     from edge3d_train.models.bevnet import Detector
+    from edge3d_train.models.fastpointnn import ANY_CATEGORY
 
     path = Checkpoint.locate(source)
     refuse_overwriting(
@@ -201,20 +242,30 @@ def _export_checkpoint(
     )
     checkpoint = Checkpoint.load(source)
     model = checkpoint.model()
+    example, settings, categories = _examples({"points": [2, USUAL_POINTS, 3]}), {}, {}
     if isinstance(model, Detector):
+        answers.refuse()
         coverage.apply(model)
         height = model.area.sensor_height
         task, settings, example = "detect", {"sensor_height": height}, _example_sweep(height)
+    elif model.segments:
+        answers.refuse()
+        coverage.refuse()
+        task = "segment"
+        if model.categories:
+            example, categories = (*example, np.arange(2)), {"category": model.categories}
     else:
         coverage.refuse()
-        task, settings = "segment" if model.segments else "classify", {}
-        example = _examples({"points": [2, USUAL_POINTS, 3]})
+        task, (model, settings) = "classify", answers.apply(checkpoint)
     return export(
         model,
         example,
         output,
         task=task,
         settings=settings,
+        categories=categories,
+        defaults=dict.fromkeys(categories, ANY_CATEGORY),
+        input_names=["points", *categories],
         labels=checkpoint.labels,
         training_splits=checkpoint.training_splits or pretrained.training_splits(source),
         output_names=model.output_names,

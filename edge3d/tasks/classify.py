@@ -1,15 +1,17 @@
 """Classification: one row of scores for each cloud."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edge3d.errors import Error
+from edge3d.manifest import UNKNOWN_BELOW
 from edge3d.runtime.engine import Engine
 from edge3d.tasks.feeding import as_input
 from edge3d.terminal import track
 
+_CALIBRATION_BINS = 15
 _BATCH = 8
 _BATCH_POINTS = 1 << 20  # Padding a batch to one huge cloud would multiply its memory.
 
@@ -30,6 +32,15 @@ def classify(engine: Engine, cloud: np.ndarray) -> dict[str, float]:
     shares = probabilities(class_scores(engine, [cloud])[0])
     names = engine.manifest.class_names(len(shares))
     return {names[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
+
+
+def is_unknown(engine: Engine, shares: Mapping[str, float]) -> bool:
+    """Whether what `classify` gave is too unsure for the engine to name a class."""
+    return max(shares.values()) < unknown_below(engine)
+
+
+def unknown_below(engine: Engine) -> float:
+    return engine.manifest.settings.get(UNKNOWN_BELOW, 0.0)
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
@@ -80,9 +91,26 @@ def classification_scores(
     )
 
 
+def calibration_error(confidences: np.ndarray, is_right: np.ndarray) -> float:
+    """The expected calibration error: the mean gap between confidence and accuracy, over answers
+    grouped by their confidence."""
+    bins = np.minimum(confidences * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(bins))
+
+
+@dataclass(frozen=True)
+class Evaluation(ClassificationScores):
+    """The scores count every cloud's best class, even where the engine would say "unknown"."""
+
+    calibration_error: float
+    unknown_below: float
+    unknown_share: float
+    known_accuracy: float | None  # On the other clouds, if there are any.
+
+
 def evaluate(
     engine: Engine, clouds: Sequence[np.ndarray], truth: Sequence[str], names: Sequence[str]
-) -> ClassificationScores:
+) -> Evaluation:
     """By name, since the data may hold only some of the classes, and so number them differently."""
     if unknown := sorted(set(truth) - set(names)):
         raise Error(
@@ -95,4 +123,13 @@ def evaluate(
             f"the engine scores {scores.shape[1]} classes and the data has {len(names)}. "
             "Give the data set that it was trained on."
         )
-    return classification_scores(np.array([*map(names.index, truth)]), scores.argmax(1), names)
+    actual, predicted = np.array([*map(names.index, truth)]), scores.argmax(1)
+    confidences, is_right = probabilities(scores).max(1).astype(float), actual == predicted
+    is_known = confidences >= unknown_below(engine)
+    return Evaluation(
+        **vars(classification_scores(actual, predicted, names)),
+        calibration_error=calibration_error(confidences, is_right),
+        unknown_below=unknown_below(engine),
+        unknown_share=float(np.mean(~is_known)),
+        known_accuracy=float(is_right[is_known].mean()) if is_known.any() else None,
+    )

@@ -15,6 +15,8 @@ import edge3d
 from edge3d import pretrained
 from edge3d.checking.inputs import chair
 from edge3d.cli import app
+from edge3d_train.checkpoint import Checkpoint
+from support import networks
 from support.datasets import write_class_folders
 
 SHIPPED = "voxnet-binary-modelnet10"
@@ -36,6 +38,28 @@ def test_from_a_folder_of_classes_to_a_scored_engine(cli, tmp_path):
     assert "differs from" in cli(f"verify engine.plan --model {SHIPPED}", fails=True)
 
 
+def test_a_voting_engine_is_calibrated_and_knows_its_threshold(cli, tmp_path):
+    write_class_folders(tmp_path / "data")
+    cli(
+        "train voxnet-binary-modelnet10 --data data -o run --epochs 4 --set batch_size=4 "
+        "--set validation=0.5"
+    )
+    cli("export run --votes 4")
+    cli("build model.onnx --int1")
+    engine, (model, threshold) = edge3d.Engine("engine.plan"), Checkpoint.load("run").classifier(4)
+    assert engine.manifest.settings == {"unknown_below": threshold} and 0.5 < threshold < 1
+    (port,) = engine.manifest.inputs
+    assert port.absent_rows_safe and port.is_centred
+    clouds = networks.objects(100, 300, 200)
+    expected = networks.in_float64(model, clouds)
+    np.testing.assert_allclose(engine(clouds), expected, rtol=1e-4, atol=1e-4)
+    report = cli("eval engine.plan --data data --corrupt heading --json")
+    assert report["accuracy"] == 1 and report["calibration_error"] < 0.2
+    assert "Unknown, below a probability" in cli("eval engine.plan --data data")
+    assert "1, 2 or 4" in cli("export run --votes 3", fails=True)
+    assert "from 0 to 1" in cli("export run --unknown-below 90", fails=True)
+
+
 def test_a_segmenter_trains_scores_and_writes_parts(cli, shared):
     data = shared / "data/samples/shapenetcore_partanno_segmentation_benchmark_v0"
     cli(
@@ -54,6 +78,8 @@ def test_a_segmenter_trains_scores_and_writes_parts(cli, shared):
     (result,) = cli("run engine.plan chair.npy -o parts --json")
     assert sum(result["parts"].values()) == 3000
     np.testing.assert_array_equal(edge3d.read_points("parts/chair.parts.ply"), cloud)
+    (result,) = cli("run engine.plan chair.npy -o mugs --category mug --json")
+    assert result["parts"].keys() <= {"mug 1", "mug 2"}
 
 
 def test_demo_and_doctor(cli):

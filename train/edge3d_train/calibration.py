@@ -32,10 +32,11 @@ def calibrated(
         [checkpoint.labels.index(validation.class_names[x]) for x in validation.labels]
     )
     calibrations = {}
-    for model.votes in VOTES if model.settings.align_heading else VOTES[:1]:
+    for votes in VOTES if model.settings.align_heading else VOTES[:1]:
+        model.votes = votes
         scores = _scores(model.to(device), validation.clouds, device)
         temperature = fitted_temperature(scores, truth)
-        calibrations[model.votes] = {
+        calibrations[votes] = {
             "temperature": temperature,
             "unknown_below": rejection_threshold((scores / temperature).softmax(1).amax(1)),
         }

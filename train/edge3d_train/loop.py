@@ -13,6 +13,7 @@ from edge3d.errors import Error
 from edge3d.io.clouds import pad_clouds
 from edge3d.nn import BinaryLayer
 from edge3d.terminal import note, track
+from edge3d_train.calibration import calibrated
 from edge3d_train.checkpoint import BEST, LAST, Checkpoint
 from edge3d_train.data import Dataset
 from edge3d_train.fused import fuse
@@ -24,7 +25,7 @@ from edge3d_train.processes import Processes, process_group
 from edge3d_train.recipe import Recipe
 from edge3d_train.run_inputs import run_inputs
 from edge3d_train.run_log import log_epoch
-from edge3d_train.tasks import task_for
+from edge3d_train.tasks import inputs_for, task_for
 
 _STATISTICS_BATCHES = 32  # From which batch-norm statistics are estimated before validating.
 _FINAL_VALIDATIONS = 3
@@ -116,6 +117,9 @@ class _Run:
                     epochs,
                     record | {"seconds": time.perf_counter() - started},
                 )
+        if self.processes.is_main:
+            best = Checkpoint.load(self.folder / BEST)
+            calibrated(best, self.validation, self.device).save(self.folder / BEST)
         self.processes.barrier()
         return Checkpoint.load(self.folder / BEST)
 
@@ -198,18 +202,22 @@ class _Run:
     def _validate(self) -> dict[str, float]:
         """Saves the model if it is the best so far. With no validation data, the latest is."""
         batches = self._training_batches(min(self._steps(), _STATISTICS_BATCHES))
-        estimate_statistics(self.model, [points for points, _ in batches])
+        estimate_statistics(self.model, [inputs for *inputs, _ in batches])
         if not len(self.validation):
             self._save(BEST)
             return {}
-        clouds, size = self.validation.clouds, self.recipe.batch_size
-        chunks = (pad_clouds(clouds[start : start + size]) for start in range(0, len(clouds), size))
-        outputs = (self.model(sent(x, self.device)) for x in chunks)
+        size = self.recipe.batch_size
+        chunks = (slice(start, start + size) for start in range(0, len(self.validation), size))
+        outputs = (self.model(*self._validation_inputs(rows)) for rows in chunks)
         score = self.task.validation_score(self.validation, outputs)
         if self.best_score is None or score >= self.best_score:
             self.best_score = score
             self._save(BEST)
         return {"validation": score}
+
+    def _validation_inputs(self, rows: slice) -> list[Tensor]:
+        points = sent(pad_clouds(self.validation.clouds[rows]), self.device)
+        return inputs_for(self.task, points, self.validation.labels[rows])
 
     def _save(self, name: str) -> None:
         if not self.processes.is_main:

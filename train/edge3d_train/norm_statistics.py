@@ -21,9 +21,9 @@ class _SeenEnough(Exception):
 
 
 @torch.no_grad()
-def estimate_statistics(model: nn.Module, batches: Sequence[Tensor]) -> None:
-    """Leaves the model in evaluation mode."""
-    norms = _norms_in_order(model.eval(), batches[0][:2])
+def estimate_statistics(model: nn.Module, batches: Sequence[Sequence[Tensor]]) -> None:
+    """Each batch is the model's inputs. Leaves the model in evaluation mode."""
+    norms = _norms_in_order(model.eval(), batches[0][0][:2])
     is_binary = any(isinstance(module, BinaryLayer) for module in model.modules())
     for group in [[norm] for norm in norms] if is_binary else [norms]:
         momenta = [norm.momentum for norm in group]
@@ -33,7 +33,7 @@ def estimate_statistics(model: nn.Module, batches: Sequence[Tensor]) -> None:
         with group[-1].register_forward_hook(_stop):
             for batch in batches:
                 with suppress(_SeenEnough):
-                    model(batch)
+                    model(*batch)
         for norm, momentum in zip(group, momenta, strict=True):
             norm.eval().momentum = momentum
 

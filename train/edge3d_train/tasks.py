@@ -60,7 +60,10 @@ class _Labelling:
     def batches(self, steps: np.ndarray, rng: np.random.Generator) -> Iterator[Sequence[Tensor]]:
         for rows in steps:
             drawn = self.clouds.draw(rows, self.recipe.augment)
-            yield drawn.points, self.targets(rows, drawn)
+            yield (
+                *inputs_for(self, drawn.points, self.training.labels[rows]),
+                self.targets(rows, drawn),
+            )
 
     def loss(self, model: nn.Module, teacher: nn.Module | None, *batch: Tensor) -> Tensor:
         *inputs, targets = batch
@@ -112,6 +115,12 @@ class Segmentation(_Labelling):
                 ]
             )
         )
+
+
+def inputs_for(task: "Task | _Labelling", points: Tensor, labels: np.ndarray) -> list[Tensor]:
+    """Only a segmenter is told its clouds' labels, which are their categories."""
+    is_told = isinstance(task, Segmentation)
+    return [points, sent(labels, points.device, torch.int64)] if is_told else [points]
 
 
 def task_for(
