@@ -74,10 +74,10 @@ class Augmentation:
         for axis in self.mirror:
             scales[:, "xyz".index(axis)] *= torch.where(_draws(points) < 0.5, -1, 1)
         steps = (_draws(points) * self.turns).floor() * (_draws(points) < self.turn_share)
-        return scales[..., None] * turns_about_z(steps / self.turns).to(points.dtype)
+        return scales[..., None] * _turns_about_z(steps / self.turns).to(points.dtype)
 
     def _not_hidden(self, points: Tensor, present: Tensor) -> Tensor:
-        sides = (points @ turns_about_z(_draws(points))[..., :1].to(points.dtype)).squeeze(2)
+        sides = (points @ _turns_about_z(_draws(points))[..., :1].to(points.dtype)).squeeze(2)
         # A quantile of a sample, which is far quicker than sorting each cloud.
         sample = sides.gather(1, torch.multinomial(present + 1e-20, 64, replacement=True))
         rank = 63 - (64 * self.hide_most * _draws(points, 1).sqrt()).long().clamp(max=63)
@@ -87,7 +87,14 @@ class Augmentation:
         return _draws(points, points.shape[1]) < self.thin_to ** _draws(points, 1)
 
 
-def turns_about_z(revolutions: Tensor) -> Tensor:
+def quarter_turned(points: Tensor, share: float) -> Tensor:
+    """Turns that share of the clouds [B, N, 3] by 0 to 3 quarters."""
+    quarters = (4 * _draws(points)).floor() * (_draws(points) < share)
+    with torch.autocast(points.device.type, enabled=False):
+        return points @ _turns_about_z(quarters / 4).to(points.dtype)
+
+
+def _turns_about_z(revolutions: Tensor) -> Tensor:
     """[B, 3, 3], to multiply points by. Quarter turns are exact, so they map cells onto cells."""
     angles = 2 * math.pi * revolutions.double()
     cos, sin = angles.cos().round(decimals=12), angles.sin().round(decimals=12)
@@ -102,7 +109,7 @@ def _draws(points: Tensor, *shape: int) -> Tensor:
 
 def _seen_from_one_side(points: Tensor, present: Tensor) -> Tensor:
     """A depth buffer, for a far sensor and points within the unit ball."""
-    ahead, across, up = (points @ turns_about_z(_draws(points)).to(points.dtype)).unbind(2)
+    ahead, across, up = (points @ _turns_about_z(_draws(points)).to(points.dtype)).unbind(2)
     tilt = _STEEPEST_VIEW * _draws(points, 1)
     depths, up = ahead * tilt.cos() - up * tilt.sin(), ahead * tilt.sin() + up * tilt.cos()
     row, column = (((x + 1) / 2 * _PIXELS).long().clamp(0, _PIXELS - 1) for x in (up, across))

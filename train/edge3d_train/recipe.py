@@ -32,6 +32,9 @@ class ModelSettings:
     cell: float | None = None
     drop_strays: bool = True  # Classifiers and segmenters: see `edge3d.ops.drop_strays`.
     align_heading: bool = True  # Likewise: see `edge3d.ops.align_heading`.
+    # The share of aligned clouds that a classifier trains on at a random quarter turn. Voting
+    # needs those poses.
+    other_poses: float = 0.5
     takes_category: bool = True  # Segmenters, where the data has several.
     width: float = 1.0  # Point networks and detectors: multiplies their channels.
     sensor_height: float = 1.73  # Detectors: metres above the ground. This is KITTI's.

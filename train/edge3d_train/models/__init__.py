@@ -9,6 +9,7 @@ from torch.nn import functional
 from edge3d import ops
 from edge3d.errors import Error
 from edge3d.nn.binary import Scale
+from edge3d_train.augment import quarter_turned
 from edge3d_train.models import fastpointnn, voxel
 from edge3d_train.models.bevnet import Detector
 from edge3d_train.models.fastpointnn import ANY_CATEGORY, CLASSIFIER_POINTS, SEGMENTERS
@@ -97,6 +98,8 @@ class Recognizer(nn.Module):
         points = ops.align_heading(points, self.votes) if settings.align_heading else points
         if self.segments:
             return self._segment(ops.normalize(points), category, dtype)
+        if self.training and settings.align_heading:
+            points = quarter_turned(points, settings.other_poses)
         if settings.network in voxel.LAYOUTS:
             x = ops.voxelize(points, voxel.GRID_SIZE, settings.cell or 0.0)
         else:
