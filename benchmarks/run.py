@@ -22,6 +22,8 @@ CORES = {
     "detector_threads": 2,
     "threads": 2,
     "files": 1,
+    "drives": 1,
+    "ros_node": 2,
     "commands": 2,
     "checks": 1,
     "training": 1,

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from edge3d import nn, ops
     from edge3d.compiler.build import build
     from edge3d.io import read_points
+    from edge3d.io.frames import read_frames
     from edge3d.ops.native import library_path
     from edge3d.runtime.engine import Engine
 
@@ -17,13 +18,14 @@ if TYPE_CHECKING:
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.3.0"
-__all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_points"]
+__all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_frames", "read_points"]
 
 # Loaded on first use: a robot that only runs engines should not wait for ONNX or need torch.
 _HOMES = {
     "Engine": "runtime.engine",
     "build": "compiler.build",
     "library_path": "ops.native",
+    "read_frames": "io.frames",
     "read_points": "io",
 }
 

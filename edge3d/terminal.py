@@ -3,7 +3,7 @@
 import functools
 import io
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -54,11 +54,17 @@ def track(items: Iterable[Item], title: str, total: int | None = None) -> Iterab
     """Shows a progress bar while stderr is a terminal."""
     if not sys.stderr.isatty():
         return items
+    return _tracked(items, title, total)
+
+
+def _tracked(items: Iterable[Item], title: str, total: int | None) -> Iterator[Item]:
     from rich import markup, progress
 
-    return progress.track(
-        items, markup.escape(plain(title)), total, console=progress_console(), transient=True
-    )
+    # Rich would show what is printed meanwhile above the bar, even if it was meant for a file.
+    with progress.Progress(
+        console=progress_console(), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        yield from bar.track(items, total, description=markup.escape(plain(title)))
 
 
 def format_bytes(count: float) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import edge3d
-from edge3d.cli import build, demo, doctor, eval, export, inspect, profile, run, train, verify
+from edge3d.cli import build, demo, doctor, eval, export, inspect, profile, ros, run, train, verify
 from edge3d.errors import Error
 from edge3d.terminal import escape_what_cannot_be_shown, note, say
 
@@ -22,10 +22,18 @@ app = typer.Typer(help=edge3d.__doc__, context_settings={"help_option_names": ["
 for panel, commands in {
     "Getting started": (demo.demo, doctor.doctor),
     "Making an engine": (train.train, export.export, build.build),
-    "Using an engine": (run.run, profile.profile, eval.eval, verify.verify, inspect.inspect),
+    "Using an engine": (
+        run.run,
+        ros.ros,
+        profile.profile,
+        eval.eval,
+        verify.verify,
+        inspect.inspect,
+    ),
 }.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        settings = ros.SETTINGS if command is ros.ros else None
+        app.command(rich_help_panel=panel, context_settings=settings)(command)
 
 
 def _show_version(is_asked: bool) -> None:

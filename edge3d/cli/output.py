@@ -16,6 +16,10 @@ def print_json(report: object) -> None:
     print(json.dumps(_jsonable(report), indent=2))
 
 
+def print_json_line(report: object) -> None:
+    print(json.dumps(_jsonable(report)), flush=True)
+
+
 def _jsonable(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         value = {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.repr}

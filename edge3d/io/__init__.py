@@ -11,6 +11,7 @@ import numpy as np
 
 from edge3d.errors import Error, explained
 from edge3d.files import MAX_FILE_BYTES, StrPath
+from edge3d.io import bags, hdf5
 from edge3d.io.geometry import MESH_SAMPLES, Geometry, check_count
 
 Columns = int | Sequence[str] | None
@@ -20,7 +21,10 @@ _READERS = {
     **dict.fromkeys((".txt", ".csv", ".tsv", ".xyz", ".pts", ".asc"), "text"),
     **dict.fromkeys((".obj", ".stl"), "meshes"),
     **dict.fromkeys((".las", ".laz"), "las"),
-    **dict.fromkeys((".bag", ".db3", ".mcap"), "ros"),
+    **dict.fromkeys(bags.SUFFIXES, "bags"),
+    **dict.fromkeys(hdf5.SUFFIXES, "hdf5"),
+    ".e57": "e57",
+    ".ptx": "ptx",
     ".npy": "npy",
     ".off": "off",
     ".ply": "ply",
@@ -72,13 +76,12 @@ def read_geometry(
     with explained(f"cannot read {path}", "Check the path."):
         status = file.stat()
     size, is_file = status.st_size, stat.S_ISREG(status.st_mode)
-    is_bag = not is_file and (file / "metadata.yaml").is_file()
-    reader = "ros" if is_bag else _READERS.get(file.suffix.lower())
-    if reader is None or not (is_file or reader == "ros"):
+    reader = "bags" if not is_file and bags.is_bag(file) else _READERS.get(file.suffix.lower())
+    if reader is None or not (is_file or reader == "bags"):
         raise Error(f"{path} is not a cloud or a mesh. edge3d reads {' '.join(sorted(SUFFIXES))}.")
     if not size and is_file:
         raise Error(f"{path} is empty. Save or copy it again.")
-    if size > MAX_FILE_BYTES and reader != "ros":  # A bag is read a message at a time.
+    if size > MAX_FILE_BYTES and reader != "bags":  # A bag is read a message at a time.
         raise Error(f"{path} is larger than the limit of 2 GiB. Split it into tiles.")
 
     names = list(columns) if isinstance(columns, Sequence) else []
@@ -86,7 +89,7 @@ def read_geometry(
         raise Error("named columns must start with x, y and z. Otherwise, give the file a header.")
     options: dict[str, dict[str, object]] = {
         "raw_scans": {"layout": layout, "columns": len(names) or columns},
-        "ros": {"topic": topic},
+        "bags": {"topic": topic},
     }
     with reading(path):
         geometry: Geometry = import_module(f"edge3d.io.{reader}").read(

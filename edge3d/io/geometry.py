@@ -1,7 +1,8 @@
 """What a reader finds in a file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -37,6 +38,9 @@ class Geometry:
         rows = self._with(self.fields.take(fields, of, intensity_max) if fields else [])
         finite = np.isfinite(self.vertices)
         return rows if finite.all() else rows[finite[:, 0] & finite[:, 1] & finite[:, 2]]
+
+    def has_finite_vertex(self) -> bool:
+        return bool(np.isfinite(self.vertices).all(axis=1).any())
 
     def _with(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         return side_by_side([*self.vertices.T, *columns]) if columns else self.vertices
@@ -93,13 +97,32 @@ def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
     return np.stack(columns, axis=1, dtype=np.float64)
 
 
-def from_records(records: np.ndarray) -> Geometry:
-    """From a structured array with fields x, y and z, in any letter case."""
+def coordinates_of(records: np.ndarray) -> list[np.ndarray]:
+    """Of a structured array with fields x, y and z, in any letter case."""
     fields = {name.lower(): name for name in records.dtype.names or ()}
     if not fields.keys() >= set("xyz"):
         raise ValueError(f"it has no x, y and z among its fields ({', '.join(fields)})")
-    vertices = side_by_side([records[fields[axis]].reshape(-1) for axis in "xyz"])
-    return Geometry(vertices, fields=of_records(records))
+    return [records[fields[axis]].reshape(-1) for axis in "xyz"]
+
+
+def from_records(records: np.ndarray) -> Geometry:
+    return Geometry(side_by_side(coordinates_of(records)), fields=of_records(records))
+
+
+def from_scans(
+    scans: Sequence[tuple[np.ndarray, Mapping[str, np.ndarray]]],
+    ranges: Mapping[str, tuple[float, float]],
+) -> Geometry:
+    """One cloud from each scan's vertices and columns. It has the fields that all of them have."""
+    if not scans:
+        raise ValueError("it has no scan")
+
+    def column(name: str) -> np.ndarray:
+        return np.concatenate([columns[name] for _, columns in scans])
+
+    shared = [name for name in scans[0][1] if all(name in columns for _, columns in scans)]
+    fields = Fields({name: partial(column, name) for name in shared}, ranges)
+    return Geometry(np.concatenate([vertices for vertices, _ in scans]), fields=fields)
 
 
 def from_rows(rows: np.ndarray, names: Sequence[str] = ()) -> Geometry:

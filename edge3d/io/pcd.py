@@ -37,6 +37,7 @@ def read(path: Path) -> Geometry:
     sizes = np.array(header["size"], np.int64) * repeats
     if encoding == "binary":
         starts, steps = np.cumsum(sizes) - sizes, np.full(len(names), sizes.sum())
+        starts = _despite_wrong_padding(names, starts.tolist(), sizes.tolist()) or starts
     elif encoding == "binary_compressed":  # Field after field, with padding left out.
         sizes = sizes * [name != "_" for name in names]
         body = _decompressed(body, count * int(sizes.sum()))
@@ -52,6 +53,22 @@ def read(path: Path) -> Geometry:
 
     fields = Fields({name: partial(column, i) for name, i in places.items() if repeats[i] == 1})
     return Geometry(side_by_side([column(places[axis]) for axis in "xyz"]), fields=fields)
+
+
+def _despite_wrong_padding(
+    names: list[str], starts: list[int], sizes: list[int]
+) -> list[int] | None:
+    """The true offsets, where a header measures each gap from the size of the field after it and
+    not of the one before, as some that ROS wrote do. Padding that aligns nothing gives it away."""
+    padded = [i for i in range(2, len(names)) if names[i - 1] == "_" and names[i] != "_"]
+    if 0 in (sizes[i] for i in padded) or not any(starts[i] % sizes[i] for i in padded):
+        return None
+    true, shift = [], 0
+    for i, start in enumerate(starts):
+        shift += sizes[i] - sizes[i - 2] if i in padded else 0
+        true.append(start + shift)
+    fits = all(true[i] % sizes[i] == 0 and true[i] + sizes[i] <= sum(sizes) for i in padded)
+    return true if fits else None
 
 
 def _read_text(

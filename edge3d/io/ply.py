@@ -57,6 +57,8 @@ def read(path: Path) -> Geometry:
     faces = tables.get("face", {})
     polygons = faces.get("vertex_indices", faces.get("vertex_index", []))
     properties = next(x for x in elements if x.name == "vertex").properties
+    if properties.keys() >= {"s", "t"}:  # Texture coordinates: this t is no time.
+        properties = {name: x for name, x in properties.items() if name not in ("s", "t")}
     # Text is read as floats, but a byte's scale is 255 even where no value passes 1.
     columns = {
         name: partial(np.asarray, tables["vertex"][name], types[0] if types[0] == "B" else None)

@@ -11,6 +11,7 @@ from edge3d.runtime.engine import Engine
 from edge3d.tasks.feeding import as_input
 from edge3d.terminal import track
 
+UNKNOWN = "unknown"  # The label where `is_unknown`.
 _CALIBRATION_BINS = 15
 _BATCH = 8
 _BATCH_POINTS = 1 << 20  # Padding a batch to one huge cloud would multiply its memory.
@@ -27,9 +28,10 @@ def class_scores(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:
     )
 
 
-def classify(engine: Engine, cloud: np.ndarray) -> dict[str, float]:
+def classify(engine: Engine, cloud: np.ndarray, category: str | None = None) -> dict[str, float]:
     """Each class's probability, highest first."""
-    shares = probabilities(class_scores(engine, [cloud])[0])
+    feeds = as_input(engine.manifest.inputs, [cloud], [category] if category else None)
+    shares = probabilities(engine.run(feeds)[engine.manifest.outputs[0].name][0])
     names = engine.manifest.class_names(len(shares))
     return {names[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}
 

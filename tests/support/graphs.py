@@ -52,10 +52,13 @@ def lower_baseline(proto, **options):
     return lowering.lower_baseline(proto, target(**options))
 
 
-def engine_of(proto, backend="onnxruntime", threads=1, **precision):
+def plan_of(proto, backend="onnxruntime", **precision):
     source = ModelFile(Path("model.onnx"), None, "", proto)
-    plan = make_plan(lower(proto, backend=backend, **precision), source, Path(), ShapeRange())
-    return Engine.from_plan(plan, threads)
+    return make_plan(lower(proto, backend=backend, **precision), source, Path(), ShapeRange())
+
+
+def engine_of(proto, backend="onnxruntime", threads=1, **precision):
+    return Engine.from_plan(plan_of(proto, backend, **precision), threads)
 
 
 @functools.cache

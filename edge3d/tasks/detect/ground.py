@@ -4,7 +4,7 @@ import numpy as np
 
 from edge3d.errors import Error
 
-_ENOUGH_POINTS = 2000  # Fewer may be a single object, which shows no ground.
+ENOUGH_POINTS = 2000  # Fewer may be a single object, which shows no ground.
 _SAMPLE = 50_000
 _HEIGHT_TOLERANCE = 0.5  # Metres. The shipped models train on ground that moves about this far.
 _FARTHEST_MEDIAN = 100.0
@@ -15,7 +15,7 @@ def check_sweep(points: np.ndarray, sensor_height: float, name: str = "the sweep
     """Refuses points [N, 3] that are not in metres from a sensor at about this height, z up."""
     points = points[:: len(points) // _SAMPLE + 1]
     points = points[np.isfinite(points).all(1) & points.any(1)].astype(float)
-    if len(points) < _ENOUGH_POINTS:
+    if len(points) < ENOUGH_POINTS:
         return
     spread = np.median(np.linalg.norm(points - np.median(points, axis=0), axis=1))
     distances = np.linalg.norm(points, axis=1)

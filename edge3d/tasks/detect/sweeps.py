@@ -8,17 +8,37 @@ from edge3d.errors import Error
 from edge3d.runtime.engine import Engine
 from edge3d.tasks.detect.average_precision import Precision, average_precisions
 from edge3d.tasks.detect.boxes import Detections
-from edge3d.tasks.detect.ground import check_sweep
+from edge3d.tasks.detect.ground import ENOUGH_POINTS, check_sweep
 from edge3d.tasks.detect.scene import Scene
 from edge3d.tasks.feeding import as_input
 from edge3d.terminal import track
+
+TOO_MANY_OBJECTS = (
+    "has more objects than the engine has room for, so some are missing. Export the model again "
+    "with a larger --capacity."
+)
 
 
 def detect(engine: Engine, points: np.ndarray, name: str = "the sweep") -> Detections:
     """Refuses a sweep [N, 3] that is plainly not in the engine's frame or units."""
     if (sensor_height := engine.manifest.settings.get("sensor_height")) is not None:
-        check_sweep(points, sensor_height, name)
+        check_sweep(points[:, :3], sensor_height, name)
     return _run(engine, points)
+
+
+class SensorDetector:
+    """For one sensor's sweeps in turn. Its frame and units are checked until a sweep shows them to
+    be right: the check takes longer than a detection, and a ramp later on is no fault."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._is_checked = engine, False
+
+    def detect(self, points: np.ndarray, name: str = "the sweep") -> Detections:
+        if self._is_checked:
+            return _run(self._engine, points)
+        found = detect(self._engine, points, name)
+        self._is_checked = len(points) >= ENOUGH_POINTS
+        return found
 
 
 def class_names(engine: Engine, found: Detections) -> list[str]:

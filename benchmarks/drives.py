@@ -1,0 +1,42 @@
+"""`edge3d run` with the shipped detector on a 4 GB bag of full KITTI sweeps, in a new process."""
+
+import itertools
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+
+from edge3d.terminal import format_bytes
+from harness import SHARED, plan_of, scratch_path
+from report import Report
+from support import bags
+
+_BAG_BYTES = 4e9
+# A child's peak counts its parent's memory too, so the command reports its own.
+_RUN = """
+import re, sys, time
+from edge3d.cli import main
+status = main(sys.argv[1:])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1], time.process_time())
+sys.exit(status)
+"""
+
+
+def measure(report: Report) -> None:
+    plan = plan_of("bevnet-binary-kitti", int1=True)
+    sweep = np.fromfile(SHARED / "formats/lidar/kitti_000000.bin", "<f4").reshape(-1, 4)
+    rows = bags.records(sweep, ("x", "y", "z", "intensity"))
+    count = int(_BAG_BYTES // rows.nbytes) + 1
+    for kind in ("mcap", "sqlite3", "bag"):
+        (folder := scratch_path(kind)).mkdir()
+        bag = bags.write(folder, kind, itertools.repeat(rows, count))
+        output = subprocess.check_output([sys.executable, "-c", _RUN, "run", plan, bag])
+        shutil.rmtree(folder)
+        *lines, last = output.splitlines()
+        assert len(lines) == count
+        kibibytes, seconds = map(float, last.split())
+        report.limit(f"{kind}, {count} sweeps: peak memory", 1024 * kibibytes, 300e6, format_bytes)
+        report.limit(
+            f"{kind}: CPU time for a sweep, which comes every 100 ms", seconds / count, 0.1
+        )

@@ -1,0 +1,71 @@
+"""What `edge3d run` says of one cloud, as plain values."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge3d.io.ply import write_coloured
+from edge3d.runtime.engine import Engine
+from edge3d.tasks import task_of
+from edge3d.tasks.classify import UNKNOWN, classify, is_unknown
+from edge3d.tasks.detect.picture import save_scene
+from edge3d.tasks.detect.sweeps import TOO_MANY_OBJECTS, SensorDetector, class_names
+from edge3d.tasks.feeding import check_category
+from edge3d.tasks.segment import segment
+from edge3d.terminal import note
+
+Result = dict[str, Any]
+
+
+class Results:
+    def __init__(
+        self, engine: Engine, min_score: float, category: str | None, picture: str | None
+    ) -> None:
+        self.engine, self._task = engine, task_of(engine)
+        check_category(engine.manifest.inputs, category)
+        self._min_score, self._category, self._picture = min_score, category, picture
+        self.start_recording()
+
+    def start_recording(self) -> None:
+        """The clouds from here on may be another sensor's."""
+        self._detector = SensorDetector(self.engine)
+
+    def of(self, points: np.ndarray, name: str, output: Path | None) -> Result:
+        """`output` is where a segmenter writes the labelled cloud."""
+        if self._task == "detect":
+            found = self._boxes(points, name)
+        elif self._task == "segment":
+            found = self._parts(points, output)
+        else:
+            found = self._classes(points)
+        return {"points": len(points)} | found
+
+    def _classes(self, points: np.ndarray) -> Result:
+        scores = classify(self.engine, points, self._category)
+        unknown = is_unknown(self.engine, scores)
+        label = UNKNOWN if unknown else next(iter(scores))
+        return {"label": label, "is_unknown": unknown, "scores": scores}
+
+    def _boxes(self, points: np.ndarray, name: str) -> Result:
+        found = self._detector.detect(points, name).above(self._min_score)
+        names = class_names(self.engine, found)
+        boxes = [
+            {"label": names[label], "score": score, "centre": x[:3], "size": x[3:6], "yaw": x[6]}
+            for x, score, label in zip(
+                found.boxes.tolist(), found.scores.tolist(), found.labels, strict=True
+            )
+        ]
+        if is_full := found.overflow > self._min_score:
+            note(f"{name} {TOO_MANY_OBJECTS}")
+        if self._picture:
+            save_scene(self._picture, points[:, :3], found, names)
+            self._picture = None
+        return {"boxes": boxes, "is_full": is_full}
+
+    def _parts(self, points: np.ndarray, output: Path | None) -> Result:
+        found = segment(self.engine, points, self._category)
+        if output:
+            write_coloured(output, points, found.labels)
+        names = self.engine.manifest.class_names(found.scores.shape[1])
+        return {"output": output and str(output), "parts": found.part_sizes(names)}
