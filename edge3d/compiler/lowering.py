@@ -17,6 +17,7 @@ from edge3d.compiler.passes.binary.pack_layers import pack_layers, why_not_packe
 from edge3d.compiler.passes.binary.simulate_layers import simulate_layers
 from edge3d.compiler.passes.canonical.drop_training_forms import drop_training_forms
 from edge3d.compiler.passes.canonical.fold_affine import fold_affine
+from edge3d.compiler.passes.canonical.fuse_row_arithmetic import fuse_row_arithmetic
 from edge3d.compiler.passes.canonical.pool_before_affine import pool_before_affine
 from edge3d.compiler.passes.canonical.share_constants import share_constants
 from edge3d.compiler.passes.canonical.simplify import simplify
@@ -132,6 +133,7 @@ def _specialize(
         pool_before_affine,
         half_precision,
         vectorise_maxima,
+        fuse_row_arithmetic,
         share_constants,
     )
     exact, limit = exact and not quantizer, quantizer.limit if quantizer else 0.0

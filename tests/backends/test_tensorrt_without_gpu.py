@@ -82,9 +82,12 @@ def cases():
     grid = {"corner": [-1.0] * 3, "shape": [9, 7, 5], "cell": 0.2, "slice_height": 0.4, "margin": 1}
     mlp = {"channels": 3, "widths": [5], "slopes": [1.0, 0.0]}
     int8_layer = [np.ones(32 * 9, np.int32), np.ones(32 * 6, np.float32)]
+    rows = {"input_widths": [7], "output_widths": [0], "constants": [2.0]}
+    rows |= {"steps": [0, 0, 2, 0, 2, 0, 0, 0, 13, 0, 1, 0, 1, 0, 0, 2]}
     for name, attributes, inputs in [
         ("BallQuery", {"radius": 0.3, "k": 4}, [cloud, cloud]),
         ("NearestFeatures", {"k": 2}, [features, features]),
+        ("RowArithmetic", rows, [boxes[0]]),
         ("BirdsEye", grid, [cloud]),
         ("Int8Mlp", mlp | {"rank": 3, "pools": 1}, [cloud, *int8_layer]),
         ("Int8EdgeConv", mlp, [cloud, cloud, np.ones((2, 50, 2), np.int64), *int8_layer]),

@@ -49,6 +49,8 @@ def real_calls():
     boxes = [rng.random((2, 9, width), np.float32) for width in (7, 2)]
     peaks = {"heat_maps": 2, "radius": 1, "k": 5, "floor": 0.0}
     grid = {"corner": [-1.0] * 3, "shape": [9, 7, 33], "cell": 0.2, "slice_height": 0.1}
+    rows = {"input_widths": [3], "output_widths": [0], "constants": [2.0]}
+    rows |= {"steps": [0, 0, 2, 0, 2, 0, 0, 0, 13, 0, 1, 0, 1, 0, 0, 2]}
     return [
         *calls,
         ("FindPeaks", peaks, [cloud.reshape(2, 3, 7, 10)]),
@@ -68,6 +70,7 @@ def real_calls():
         ("FusedEdgeConv", {"channels": 3, "widths": [5], "slope": 0.0}, edges + layer),
         ("Int8EdgeConv", mlp, edges + int8_layer),
         ("Int8Mlp", mlp | {"rank": 3, "pools": 1}, [cloud, *int8_layer]),
+        ("RowArithmetic", rows, [cloud]),
         ("MaxOverAxis", {"rank": 3, "axis": 1, "keepdims": 0}, [cloud]),
     ]
 
