@@ -24,7 +24,8 @@ target_compile_features(edge3d_options INTERFACE cxx_std_20)
 target_compile_options(edge3d_options INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-math-errno -Wall -Wextra -Wno-psabi>)
 
-file(GLOB EDGE3D_CUDA_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cuda.cu)
+file(GLOB EDGE3D_CUDA_SOURCES CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/ops/*/cuda.cu
+                                                ${EDGE3D_PLUGINS_DIR}/cuda/*.cu)
 
 function(edge3d_add_objects name pattern)
   file(GLOB sources CONFIGURE_DEPENDS ${EDGE3D_PLUGINS_DIR}/${pattern})

@@ -11,6 +11,7 @@ constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int lane_index() { return threadIdx.x % kWarp; }
 __device__ inline int warp_index() { return threadIdx.x / kWarp; }
+__device__ inline int warp_count() { return blockDim.x / kWarp; }
 __device__ inline int64_t thread_in_grid() {
   return int64_t(blockIdx.x) * blockDim.x + threadIdx.x;
 }
@@ -38,27 +39,87 @@ __device__ inline int warp_max(int value) {
 
 __device__ inline int warp_min(int value) { return ~warp_max(~value); }
 
+__device__ inline int warp_sum(int value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_add_sync(kAllLanes, value);
+#else
+  return warp_reduce(value, [](int a, int b) { return a + b; });
+#endif
+}
+
+__device__ inline bool warp_any(bool vote) { return __ballot_sync(kAllLanes, vote) != 0; }
+
+// The lowest lane that votes yes, or -1.
+__device__ inline int first_lane(bool vote) { return __ffs(__ballot_sync(kAllLanes, vote)) - 1; }
+
+__device__ inline Point point_of_lane(const Point& p, int lane) {
+  return {__shfl_sync(kAllLanes, p.x, lane), __shfl_sync(kAllLanes, p.y, lane),
+          __shfl_sync(kAllLanes, p.z, lane)};
+}
+
+// Integers in the order of the floats, since one instruction reduces only integers.
+__device__ inline int32_t to_ordered(float value) {
+  return bits_of(value) ^ (bits_of(value) >> 31 & INT32_MAX);
+}
+__device__ inline float from_ordered(int32_t key) {
+  return float_of(key ^ (key >> 31 & INT32_MAX));
+}
+
 __device__ inline Box warp_box(const Box& box) {
-  const auto least = [](float v) {
-    return warp_reduce(v, [](float a, float b) { return lesser(a, b); });
-  };
-  return {{least(box.low.x), least(box.low.y), least(box.low.z)},
-          {-least(-box.high.x), -least(-box.high.y), -least(-box.high.z)}};
+  const auto most = [](float v) { return from_ordered(warp_max(to_ordered(v))); };
+  return {{-most(-box.low.x), -most(-box.low.y), -most(-box.low.z)},
+          {most(box.high.x), most(box.high.y), most(box.high.z)}};
+}
+
+// A kernel may call these three only once each.
+__device__ inline Box block_box(Box box) {
+  __shared__ Point lows[kWarp], highs[kWarp];
+  box = warp_box(box);
+  if (lane_index() == 0) lows[warp_index()] = box.low, highs[warp_index()] = box.high;
+  __syncthreads();
+  const int warp = lesser(lane_index(), warp_count() - 1);
+  return warp_box({lows[warp], highs[warp]});
+}
+
+__device__ inline int block_max(int value) {
+  __shared__ int warp_maxima[kWarp];
+  value = warp_max(value);
+  if (lane_index() == 0) warp_maxima[warp_index()] = value;
+  __syncthreads();
+  return warp_max(warp_maxima[lesser(lane_index(), warp_count() - 1)]);
+}
+
+__device__ inline int block_sum(int value) {
+  __shared__ int warp_sums[kWarp];
+  value = warp_sum(value);
+  if (lane_index() == 0) warp_sums[warp_index()] = value;
+  __syncthreads();
+  return warp_sum(lane_index() < warp_count() ? warp_sums[lane_index()] : 0);
+}
+
+// Calls use(points[i], i) once for each point, with several loads in flight in each thread.
+template <class Use>
+__device__ void for_each_point(const Point* points, int count, const Use& use) {
+  constexpr int kInFlight = 4;
+  const int threads = blockDim.x;
+  for (int first = threadIdx.x; first < count; first += kInFlight * threads) {
+    Point loaded[kInFlight];
+#pragma unroll
+    for (int n = 0; n < kInFlight; ++n) loaded[n] = points[lesser(first + n * threads, count - 1)];
+#pragma unroll
+    for (int n = 0; n < kInFlight; ++n) {
+      if (first + n * threads < count) use(loaded[n], first + n * threads);
+    }
+  }
 }
 
 // Of a cloud's present points.
 __device__ inline Box block_bounding_box(const Point* points, int count) {
-  __shared__ Point lows[kWarp], highs[kWarp];
   Box box;
-  for (int i = threadIdx.x; i < count; i += blockDim.x) {
-    const Point p = points[i];
+  for_each_point(points, count, [&](const Point& p, int) {
     if (is_present(p)) box.include({p, p});
-  }
-  box = warp_box(box);
-  if (lane_index() == 0) lows[warp_index()] = box.low, highs[warp_index()] = box.high;
-  __syncthreads();
-  const int warp = lane_index() % (blockDim.x / kWarp);
-  return warp_box({lows[warp], highs[warp]});
+  });
+  return block_box(box);
 }
 
 struct Scan {
@@ -69,6 +130,7 @@ struct Scan {
 __device__ inline Scan block_scan(int value) {
   __shared__ int warp_totals[kWarp];
   int through = value;
+#pragma unroll
   for (int step = 1; step < kWarp; step *= 2) {
     const int other = __shfl_up_sync(kAllLanes, through, step);
     if (lane_index() >= step) through += other;
@@ -76,12 +138,45 @@ __device__ inline Scan block_scan(int value) {
   __syncthreads();  // The last call's totals have been read.
   if (lane_index() == kWarp - 1) warp_totals[warp_index()] = through;
   __syncthreads();
-  Scan scan{through - value, 0};
-  for (int warp = 0; warp < int(blockDim.x / kWarp); ++warp) {
-    if (warp < warp_index()) scan.before += warp_totals[warp];
-    scan.total += warp_totals[warp];
+  const int total = lane_index() < warp_count() ? warp_totals[lane_index()] : 0;
+  return {through - value + warp_sum(lane_index() < warp_index() ? total : 0), warp_sum(total)};
+}
+
+struct alignas(8) Choice {
+  int32_t value, index;
+};
+
+// The greatest value in a block of four warps, one for each scheduler, and the index that goes with
+// it. The lowest thread wins ties. Turns alternate between two rows, so each needs only one
+// barrier.
+constexpr int kChoosingThreads = 4 * kWarp;
+
+__device__ inline Choice block_choice(const Choice& mine, int turn) {
+  struct alignas(16) Offers {
+    Choice of_warp[4];
+  };
+  __shared__ Offers rows[2];
+  const Word best_lanes = __ballot_sync(kAllLanes, mine.value == warp_max(mine.value));
+  const Word me = Word{1} << lane_index();
+  if ((best_lanes & (2 * me - 1)) == me) rows[turn & 1].of_warp[warp_index()] = mine;
+  __syncthreads();
+  const Offers offers = rows[turn & 1];
+  const auto better = [](Choice a, Choice b) { return b.value > a.value ? b : a; };
+  return better(better(offers.of_warp[0], offers.of_warp[1]),
+                better(offers.of_warp[2], offers.of_warp[3]));
+}
+
+// The first of a thread's greatest values, as a tree of comparisons. Their indices start at
+// `first`.
+template <int Count>
+__device__ Choice own_choice(const int32_t* values, int first) {
+  if constexpr (Count == 1) {
+    return {values[0], first};
+  } else {
+    const Choice a = own_choice<Count / 2>(values, first);
+    const Choice b = own_choice<Count - Count / 2>(values + Count / 2, first + Count / 2);
+    return {greater(a.value, b.value), b.value > a.value ? b.index : a.index};
   }
-  return scan;
 }
 
 }  // namespace edge3d

@@ -25,7 +25,7 @@ set_target_properties(edge3d_kernels_avx512 edge3d_training_kernels_avx512
 add_library(shim OBJECT shim/fibers.cpp ${EDGE3D_CUDA_SOURCES})
 set_source_files_properties(${EDGE3D_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 target_include_directories(shim BEFORE PRIVATE shim)
-target_compile_options(shim PRIVATE -Wno-unknown-pragmas)
+target_compile_options(shim PRIVATE -Wno-unknown-pragmas -mf16c -mpopcnt)
 target_link_libraries(shim PRIVATE edge3d_options)
 target_sources(edge3d_kernels INTERFACE $<TARGET_OBJECTS:shim>)
 

@@ -39,3 +39,25 @@ def test_packed_edges_are_the_signs(on_every_kernel, channels):
     inputs, edges = random_edges(channels, 7)
     (bits,) = native.kernel("PackEdges", {"channels": channels}).run_numpy(*inputs)
     np.testing.assert_array_equal(bits, pack_words(edges >= 0))
+
+
+@pytest.mark.parametrize(
+    ("channels", "widths", "k"),
+    [(64, [64], 20), (32, [64, 128], 64), (128, [70], 15), (12, [100, 17, 5], 1), (8, [200], 3)],
+)
+def test_a_gpu_may_round_each_layers_operands_to_float16(on_every_kernel, channels, widths, k):
+    def operand(x):
+        return x.astype(np.float16 if "cuda" in on_every_kernel else np.float32).astype(np.float32)
+
+    inputs, values = random_edges(channels, k)
+    rng = np.random.default_rng(1)
+    for width in widths:
+        weights, bias = rng.normal(size=(width, values.shape[-1])) / 8, rng.normal(size=width)
+        inputs += kernel_layer(weights, bias)
+        values = operand(np.maximum(values, values / 4)) @ operand(weights).T + bias
+    attributes = {"channels": channels, "slope": 0.25, "widths": widths, "half": 1}
+    (actual,) = native.kernel("FusedEdgeConv", attributes).run_numpy(*inputs)
+    errors = np.abs(actual - np.maximum(values, values / 4).max(2))
+    # A sum in another order can land on the other side of a rounding.
+    assert np.median(errors) < 1e-5
+    assert errors.max() < 2e-3

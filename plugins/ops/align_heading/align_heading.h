@@ -114,7 +114,10 @@ EDGE3D_SHARED Fit smallest_fit(const Measure& measure) {
     const Fit* fits = measure(fan);
     if (step == 9) unturned = fits[kWideFan / 2];
     int least = 0;
-    for (int i = 1; i < fan.count; ++i) least = fits[i].area < fits[least].area ? i : least;
+    float least_area = fits[0].area;
+    for (int i = 1; i < fan.count; ++i) {
+      if (fits[i].area < least_area) least = i, least_area = fits[i].area;
+    }
     best = fits[least];
   }
   // Turning blurs a cloud that lies on a lattice, which a near tie does not justify.
@@ -155,5 +158,6 @@ template <Isa>
 void align_heading_cpu(const AlignHeadingProblem& problem, const Threads& threads);
 
 void align_heading_cuda(const AlignHeadingProblem& problem, const CudaLaunch& launch);
+size_t align_heading_cuda_workspace(int64_t batch, int64_t count);
 
 }  // namespace edge3d

@@ -12,6 +12,12 @@ class AlignHeading : public Operator {
     outputs_ = {{DType::kFloat, {Extent::of(0, 0).times(turns_), Extent::of(0, 1), 3}}};
   }
 
+  size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (kWithCuda)
+      return align_heading_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1]);
+    return 0;
+  }
+
  private:
   void run_cpu(Tensors inputs, Tensors outputs, const Threads& threads) const override {
     with_active_isa([&](auto isa) { align_heading_cpu<isa>(problem(inputs, outputs), threads); });

@@ -12,6 +12,11 @@ class BallQuery : public Operator {
     outputs_ = {{DType::kInt64, {Extent::of(0, 0), Extent::of(1, 1), k_}}};
   }
 
+  size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (kWithCuda) return search_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1]);
+    return 0;
+  }
+
  private:
   void check(Tensors inputs) const override { require_same_size(inputs, 0, {0, 1}, "batch size"); }
 

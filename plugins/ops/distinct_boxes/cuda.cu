@@ -4,37 +4,53 @@
 namespace edge3d {
 namespace {
 
-// A warp for each cloud. A lane touches only every 32nd box, so lanes share no memory.
-__global__ void choose_boxes(const DistinctBoxesProblem problem) {
-  __shared__ float left[kMaxBoxes];  // Scores, which are zero once taken or discarded.
-  const int64_t item = blockIdx.x, first_row = item * problem.count;
-  for (int i = lane_index(); i < problem.count; i += kWarp) left[i] = problem.score(first_row + i);
-
-  for (int slot = 0; slot < problem.k; ++slot) {
-    int own_best = 0, own_index = 0;
-    for (int i = lane_index(); i < problem.count; i += kWarp) {
-      if (bits_of(left[i]) > own_best) own_best = bits_of(left[i]), own_index = i;
-    }
-    const int best = warp_max(own_best);
-    const int index = warp_min(own_best == best ? own_index : INT32_MAX);
-    if (lane_index() == 0) {
-      problem.indices[item * problem.k + slot] = index;
-      problem.kept_scores[item * problem.k + slot] = float_of(best);
-    }
-    const UprightBox<float> taken = problem.boxes.at(first_row + index, problem.margin);
-    for (int i = lane_index(); i < problem.count; i += kWarp) {
-      if (left[i] == 0) continue;
-      if (i == index || are_duplicates(taken, problem.boxes.at(first_row + i, problem.margin))) {
-        left[i] = 0;
-      }
-    }
+// A block for each cloud. A thread has adjacent boxes, so the lowest thread has the lowest index. A
+// few are kept in registers, with a copy in shared memory from which all read the one taken.
+template <int PerThread>
+__global__ void __launch_bounds__(kChoosingThreads)
+    choose_boxes(const DistinctBoxesProblem problem) {
+  constexpr bool kHoldsBoxes = PerThread <= 8;
+  alignas(16) __shared__ UprightBox<float> staged[kHoldsBoxes ? PerThread * kChoosingThreads : 1];
+  const int64_t first_row = int64_t(blockIdx.x) * problem.count;
+  const auto box_at = [&](int i) { return problem.boxes.at(first_row + i, problem.margin); };
+  const int first = threadIdx.x * PerThread;
+  UprightBox<float> mine[kHoldsBoxes ? PerThread : 1];
+  int32_t scores[PerThread];  // Their bits, which are zero once taken or discarded.
+#pragma unroll
+  for (int n = 0; n < PerThread; ++n) {
+    const int i = lesser(first + n, problem.count - 1);
+    scores[n] = i == first + n ? bits_of(problem.score(first_row + i)) : 0;
+    if constexpr (kHoldsBoxes) staged[first + n] = mine[n] = box_at(i);
   }
+
+  int64_t* indices = problem.indices + int64_t(blockIdx.x) * problem.k;
+  float* kept_scores = problem.kept_scores + int64_t(blockIdx.x) * problem.k;
+  int slot = 0;
+  for (; slot < problem.k; ++slot) {
+    const Choice best = block_choice(own_choice<PerThread>(scores, first), slot);
+    const UprightBox<float> taken = kHoldsBoxes ? staged[best.index] : box_at(best.index);
+    if (best.value == 0) break;
+#pragma unroll
+    for (int n = 0; n < PerThread; ++n) {
+      if (!kHoldsBoxes && scores[n] == 0) continue;
+      const bool is_duplicate =
+          are_duplicates(taken, kHoldsBoxes ? mine[kHoldsBoxes * n] : box_at(first + n));
+      if (is_duplicate | (first + n == best.index)) scores[n] = 0;
+    }
+    if (threadIdx.x == 0) indices[slot] = best.index, kept_scores[slot] = float_of(best.value);
+  }
+  for (slot += threadIdx.x; slot < problem.k; slot += kChoosingThreads)
+    indices[slot] = 0, kept_scores[slot] = 0;
 }
 
 }  // namespace
 
 void distinct_boxes_cuda(const DistinctBoxesProblem& problem, const CudaLaunch& launch) {
-  launch_kernel(choose_boxes, {problem.batch, kWarp}, launch, problem);
+  const int per_thread = ceil_div(problem.count, kChoosingThreads);
+  const auto kernel = per_thread <= 2   ? choose_boxes<2>
+                      : per_thread <= 8 ? choose_boxes<8>
+                                        : choose_boxes<kMaxBoxes / kChoosingThreads>;
+  launch_kernel(kernel, {problem.batch, kChoosingThreads}, launch, problem);
 }
 
 }  // namespace edge3d

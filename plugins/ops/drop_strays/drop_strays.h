@@ -32,5 +32,6 @@ template <Isa>
 void drop_strays_cpu(const DropStraysProblem& problem, const Threads& threads);
 
 void drop_strays_cuda(const DropStraysProblem& problem, const CudaLaunch& launch);
+size_t drop_strays_cuda_workspace(int64_t batch, int64_t count);
 
 }  // namespace edge3d

@@ -1,5 +1,4 @@
-#include "cuda/collective.cuh"
-#include "ops/edge_conv/edge_conv.h"
+#include "ops/edge_conv/cuda/tensor_cores.cuh"
 
 namespace edge3d {
 namespace {
@@ -81,10 +80,23 @@ __global__ void pack_edges(const PackEdgesProblem problem) {
   const int channel = lesser(word * kWordBits + lane_index(), problem.channels - 1);
   const float level = -problem.centre(row)[channel], *cloud = problem.cloud(row) + channel;
   const Word used = low_bits(problem.channels - word * kWordBits);
-#pragma unroll 4
-  for (int n = 0; n < problem.k; ++n) {
-    const Word bits = __ballot_sync(kAllLanes, cloud[problem.neighbour_offset(row, n)] >= level);
-    if (lane_index() == 0) problem.bits[(row * problem.k + n) * words + word] = bits & used;
+  constexpr int kInFlight = 8;
+  for (int first = 0; first < problem.k; first += kWarp) {
+    const int offset = problem.neighbour_offset(row, lesser(first + lane_index(), problem.k - 1));
+    Word mine = 0;  // Lane n keeps the bits of neighbour n.
+    for (int start = 0; start < lesser(+kWarp, problem.k - first); start += kInFlight) {
+      float values[kInFlight];
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n)
+        values[n] = cloud[__shfl_sync(kAllLanes, offset, start + n)];
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        const Word bits = __ballot_sync(kAllLanes, values[n] >= level);
+        if (lane_index() == start + n) mine = bits;
+      }
+    }
+    if (first + lane_index() < problem.k)
+      problem.bits[(row * problem.k + first + lane_index()) * words + word] = mine & used;
   }
 }
 
@@ -95,6 +107,7 @@ void edge_conv_cuda(const EdgeConvProblem& problem, const CudaLaunch& launch) {
     return launch_kernel(pool_neighbours, grid_of_threads(problem.rows() * problem.channels),
                          launch, problem);
   }
+  if (problem.may_use_half && try_tensor_cores(problem, launch)) return;
   int threads = round_up(problem.channels, kWarp);
   for (int i = 0; i < problem.layer_count; ++i)
     threads = greater(threads, problem.layers[i].padded());

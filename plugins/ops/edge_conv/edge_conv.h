@@ -63,8 +63,9 @@ inline void append_layer_inputs(const EdgeLayer& layer, std::vector<InputSpec>& 
 // output = max over the neighbours of act(layer(... act(layer(act(edge))))), without the
 // [centres, k, channels] tensors ever reaching memory.
 struct EdgeConvProblem : Edges {
-  float slope;       // Of the activation below zero, from 0 to 1.
-  float last_slope;  // The same, or 1 where the last layer has no activation.
+  float slope;        // Of the activation below zero, from 0 to 1.
+  float last_slope;   // The same, or 1 where the last layer has no activation.
+  bool may_use_half;  // Whether a GPU may round the layers' inputs and weights to float16.
   int layer_count;
   EdgeLayer layers[kMaxEdgeLayers];
   int out_channels;

@@ -26,6 +26,7 @@ class FusedEdgeConv : public EdgeOperator {
             "there are too many layers or channels to fuse");
     fixed_.slope = attributes.real("slope", 0, 1);
     fixed_.last_slope = attributes.integer_or("ends_linear", 0, 0, 1) ? 1 : fixed_.slope;
+    fixed_.may_use_half = attributes.integer_or("half", 0, 0, 1);
     fixed_.out_channels = channels_;
     for (const int width : widths) {
       const EdgeLayer layer{fixed_.out_channels, width, nullptr, nullptr};
@@ -84,7 +85,8 @@ using enum AttributeKind;
 const Registration<FusedEdgeConv> kFused("FusedEdgeConv", {{"channels", kInt},
                                                            {"widths", kInts},
                                                            {"slope", kFloat},
-                                                           {"ends_linear", kInt}});
+                                                           {"ends_linear", kInt},
+                                                           {"half", kInt}});
 const Registration<PackEdges> kPackEdges("PackEdges", {{"channels", kInt}});
 
 }  // namespace

@@ -1,47 +1,85 @@
 #include "cuda/collective.cuh"
+#include "cuda/workspace.h"
 #include "ops/find_peaks/find_peaks.h"
 
 namespace edge3d {
 namespace {
 
-struct Job {
-  FindPeaksProblem problem;
-  int* peaks;
+constexpr int kThreads = 256;
+
+struct alignas(8) Peak {
+  float height;
+  int32_t index;
 };
 
-// A block for each item. It lists the peaks, and then each one's slot is the number of those that
-// precede it. Counting stops at k, so a low peak costs little.
+struct Lists {
+  Lists(int64_t batch, int64_t cells, Workspace& workspace)
+      : counts(workspace.take<int>(batch)), peaks(workspace.take<Peak>(batch * cells)) {}
+
+  int* counts;
+  Peak* peaks;  // [batch, cells], in any order.
+};
+
+struct Job : FindPeaksProblem, Lists {
+  int parts;  // Blocks for each batch item.
+
+  __device__ int64_t item() const { return blockIdx.x / parts; }
+  __device__ int thread_in_item() const { return blockIdx.x % parts * kThreads + threadIdx.x; }
+  __device__ Peak* own_peaks() const { return peaks + item() * cells(); }
+};
+
+// A thread for each cell.
+__global__ void list_peaks(const Job job) {
+  const float* heat = job.maps_of(job.item());
+  const int index = job.thread_in_item();
+  if (index < job.cells() && job.is_peak(heat, index))
+    job.own_peaks()[atomicAdd(job.counts + job.item(), 1)] = {heat[index], index};
+}
+
+// A warp for each peak, whose slot is the number of those that precede it. Counting stops at k, so
+// a low peak costs little.
 __global__ void rank_peaks(const Job job) {
-  const FindPeaksProblem& problem = job.problem;
-  const int64_t item = blockIdx.x;
-  const float* heat = problem.maps_of(item);
-  int* peaks = job.peaks + item * problem.cells();
-
-  int own = 0;
-  for (int i = threadIdx.x; i < problem.cells(); i += blockDim.x) own += problem.is_peak(heat, i);
-  const Scan scan = block_scan(own);
-  for (int i = threadIdx.x, listed = 0; listed < own; i += blockDim.x) {
-    if (problem.is_peak(heat, i)) peaks[scan.before + listed++] = i;
-  }
-  __syncthreads();
-
-  for (int i = threadIdx.x; i < scan.total; i += blockDim.x) {
-    int slot = 0;
-    for (int other = 0; other < scan.total && slot < problem.k; ++other) {
-      slot += problem.precedes(heat, peaks[other], peaks[i]);
+  constexpr int kInFlight = 8;
+  const Peak* peaks = job.own_peaks();
+  const int count = job.counts[job.item()], warps = job.parts * (kThreads / kWarp);
+  for (int i = job.thread_in_item() / kWarp; i < greater(count, job.k); i += warps) {
+    if (i >= count) {
+      job.write(job.item(), i, -1, lane_index(), kWarp);
+      continue;
     }
-    if (slot < problem.k) problem.write(item, slot, peaks[i]);
-  }
-  for (int slot = scan.total + threadIdx.x; slot < problem.k; slot += blockDim.x) {
-    problem.write(item, slot, -1);
+    const Peak mine = peaks[i];
+    int slot = 0;
+    for (int start = 0; start < count && slot < job.k; start += kInFlight * kWarp) {
+      int ahead = 0;
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        const int at = start + n * kWarp + lane_index();
+        const Peak other = peaks[at < count ? at : i];
+        ahead += (other.height > mine.height) |
+                 ((other.height == mine.height) & (other.index < mine.index));
+      }
+      slot += warp_sum(ahead);
+    }
+    if (slot < job.k) job.write(job.item(), slot, mine.index, lane_index(), kWarp);
   }
 }
 
 }  // namespace
 
+size_t find_peaks_cuda_workspace(int64_t batch, int64_t cells) {
+  Workspace workspace;
+  Lists(batch, cells, workspace);
+  return workspace.bytes();
+}
+
 void find_peaks_cuda(const FindPeaksProblem& problem, const CudaLaunch& launch) {
-  launch_kernel(rank_peaks, {problem.batch, 512}, launch,
-                Job{problem, static_cast<int*>(launch.workspace)});
+  const int64_t batch = problem.batch;
+  Workspace workspace(launch.workspace);
+  Job job{problem, {batch, problem.cells(), workspace}, ceil_div(problem.cells(), kThreads)};
+  clear_memory(job.counts, batch * sizeof(int), launch);
+  launch_kernel(list_peaks, {batch * job.parts, kThreads}, launch, job);
+  job.parts = ceil_div(2 * multiprocessor_count(), batch);
+  launch_kernel(rank_peaks, {batch * job.parts, kThreads}, launch, job);
 }
 
 }  // namespace edge3d

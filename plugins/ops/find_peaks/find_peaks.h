@@ -37,15 +37,18 @@ struct FindPeaksProblem {
     return heat[a] > heat[b] || (heat[a] == heat[b] && a < b);
   }
 
-  // A negative index marks the slot as unused.
-  EDGE3D_SHARED void write(int64_t item, int slot, int index) const {
+  // A negative index marks the slot as unused. `writers` threads can share the work.
+  EDGE3D_SHARED void write(int64_t item, int slot, int index, int writer = 0,
+                           int writers = 1) const {
     const int64_t row = item * k + slot;
     const int used = greater(index, 0), cell = used % area();
-    heights[row] = index < 0 ? -kInfinity : maps_of(item)[index];
-    places[3 * row] = used / area();
-    places[3 * row + 1] = cell / columns;
-    places[3 * row + 2] = cell % columns;
-    for (int channel = 0; channel < channels; ++channel) {
+    if (writer == 0) {
+      heights[row] = index < 0 ? -kInfinity : maps_of(item)[index];
+      places[3 * row] = used / area();
+      places[3 * row + 1] = cell / columns;
+      places[3 * row + 2] = cell % columns;
+    }
+    for (int channel = writer; channel < channels; channel += writers) {
       features[row * channels + channel] = index < 0 ? 0 : maps_of(item)[channel * area() + cell];
     }
   }
@@ -54,7 +57,7 @@ struct FindPeaksProblem {
 template <Isa>
 void find_peaks_cpu(const FindPeaksProblem& problem, const Threads& threads);
 
-// The workspace holds an int for each cell of the heat maps.
 void find_peaks_cuda(const FindPeaksProblem& problem, const CudaLaunch& launch);
+size_t find_peaks_cuda_workspace(int64_t batch, int64_t cells);
 
 }  // namespace edge3d

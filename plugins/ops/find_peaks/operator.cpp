@@ -24,8 +24,10 @@ class FindPeaks : public Operator {
             "maps must have from 1 to 2^30 values for each item");
   }
 
-  size_t cuda_workspace(Tensors inputs) const override {
-    return sizeof(int) * inputs[0].shape[0] * heat_maps_ * inputs[0].size(2);
+  size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (kWithCuda)
+      return find_peaks_cuda_workspace(inputs[0].shape[0], heat_maps_ * inputs[0].size(2));
+    return 0;
   }
 
   void run_cpu(Tensors inputs, Tensors outputs, const Threads& threads) const override {

@@ -1,76 +1,120 @@
 // A warp answers one query, and keeps the 32 nearest so far in order across its lanes. A larger k
 // takes further passes, each beyond the last neighbour of the one before.
-#include "core/cells.h"
 #include "core/variant.h"
-#include "cuda/collective.cuh"
+#include "cuda/point_tree.cuh"
 #include "ops/knn/knn.h"
 
 namespace edge3d {
 namespace {
 
 // A distance's bits above an index, so that keys sort by distance and then index.
-using Key = long long;
-constexpr Key kNoKey = Key{kInfinityBits} << 32 | INT32_MAX;
+using Key = int64_t;
+constexpr Key kNoKey = Key{kInfinityBits} << 32 | kNoIndex;
 
 __device__ Key key_of(float distance, int index) { return Key{bits_of(distance)} << 32 | index; }
 
+// Ball query is kNN where all points in the ball count as at distance zero, and so sort by index.
+struct Neighbours : KnnProblem {
+  float squared_radius;  // Negative for kNN. A ball query has no `distances`.
+
+  __device__ bool is_ball() const { return squared_radius >= 0; }
+};
+constexpr Key kOutsideBall = Key{1} << 32;
+
 class WarpNearest {
  public:
-  __device__ WarpNearest(int wanted, Key after) : last_lane_(wanted - 1), after_(after) {}
+  __device__ WarpNearest(int wanted, Key after, bool is_ball)
+      : last_lane_(wanted - 1), after_(after), is_ball_(is_ball) {}
 
   // Each lane offers a key, or kNoKey.
   __device__ void offer(Key key) {
-    for (Word lanes = __ballot_sync(kAllLanes, after_ < key && key < worst_); lanes;
-         lanes &= lanes - 1) {
+    Word lanes = __ballot_sync(kAllLanes, after_ < key && key < bound_);
+    if (!lanes) return;
+    for (; lanes; lanes &= lanes - 1) {
       const Key offered = __shfl_sync(kAllLanes, key, __ffs(lanes) - 1);
       const Key before = __shfl_up_sync(kAllLanes, mine_, 1);
       if (offered < mine_) mine_ = lane_index() > 0 && offered < before ? before : offered;
     }
-    worst_ = __shfl_sync(kAllLanes, mine_, last_lane_);
+    bound_ = last();
+    // Outside a ball, only the nearest of all can matter.
+    if (is_ball_) bound_ = lesser(bound_, greater(first(), +kOutsideBall));
   }
 
   __device__ Key mine() const { return mine_; }
-  __device__ Key worst() const { return worst_; }
+  __device__ Key first() const { return __shfl_sync(kAllLanes, mine_, 0); }
+  __device__ Key last() const { return __shfl_sync(kAllLanes, mine_, last_lane_); }
+  __device__ Key bound() const { return bound_; }  // Only keys below it matter.
 
  private:
   int last_lane_;
   Key after_;
-  Key mine_ = kNoKey, worst_ = kNoKey;
+  bool is_ball_;
+  Key mine_ = kNoKey, bound_ = kNoKey;
 };
 
 // `scan(nearest)` offers every point that could be among the nearest.
 template <class Scan>
-__device__ void answer(const KnnProblem& problem, int64_t row, bool present, const Scan& scan) {
+__device__ void answer(const Neighbours& problem, int64_t row, bool present, const Scan& scan) {
+  const Key end = problem.is_ball() ? kOutsideBall : kNoKey;
   Key after = -1, first = key_of(kInfinity, 0);
   for (int done = 0; done < problem.k; done += kWarp) {
     const int wanted = lesser(+kWarp, problem.k - done);
-    WarpNearest nearest(wanted, after);
-    if (present && after != kNoKey) scan(nearest);
-    after = nearest.worst();
-    const Key best = __shfl_sync(kAllLanes, nearest.mine(), 0);
+    WarpNearest nearest(wanted, after, problem.is_ball());
+    if (present && after < end) scan(nearest);
+    after = nearest.last();
+    const Key best = nearest.first();
     if (done == 0 && best != kNoKey) first = best;
     if (lane_index() < wanted) {
-      const Key key = nearest.mine() == kNoKey ? first : nearest.mine();
-      problem.indices[row * problem.k + done + lane_index()] = int32_t(key);
-      problem.distances[row * problem.k + done + lane_index()] = float_of(int32_t(key >> 32));
+      const Key key = nearest.mine() < end ? nearest.mine() : first;
+      const int64_t at = row * problem.k + done + lane_index();
+      problem.indices[at] = int32_t(key);
+      if (problem.distances) problem.distances[at] = float_of(int32_t(key >> 32));
     }
   }
 }
 
-__global__ void search_points(const KnnProblem problem) {
+// The least value that k of the lanes' values do not exceed.
+__device__ Word kth_least(Word value, int k) {
+  int not_greater = 0;
+#pragma unroll
+  for (int lane = 0; lane < kWarp; ++lane)
+    not_greater += __shfl_sync(kAllLanes, value, lane) <= value;
+  return warp_min(not_greater >= k ? value : INT32_MAX);
+}
+
+// Brute force, with PerLane distances in each lane at once. Putting a key in its place is slow, and
+// the k-th least of the lanes' least distances rules out all but a few more than k of them.
+template <int PerLane>
+__global__ void __launch_bounds__(4 * kWarp) search_points(const Neighbours problem) {
   const int64_t row = warp_in_grid(), item = row / problem.query_count;
   if (item >= problem.batch) return;
   const Point query = problem.query(row), *points = problem.cloud(item);
+  const int count = problem.count;
   answer(problem, row, is_present(query), [&](WarpNearest& nearest) {
-    for (int start = 0; start < problem.count; start += kWarp) {
-      const int i = start + lane_index();
-      const bool present = i < problem.count && is_present(points[i]);
-      nearest.offer(present ? key_of(squared_distance(points[i], query), i) : kNoKey);
+    for (int first = lane_index(); first - lane_index() < count; first += PerLane * kWarp) {
+      Word distances[PerLane], least = kInfinityBits;  // Unsigned, so that any NaN is greater.
+#pragma unroll
+      for (int n = 0; n < PerLane; ++n) {
+        const int i = first + n * kWarp;
+        const Point p = i < count ? points[i] : Point{kNaN, kNaN, kNaN};
+        distances[n] = bits_of(squared_distance(p, query));
+        least = lesser(least, distances[n]);
+      }
+      const Word bound = first < kWarp && problem.k <= kWarp ? kth_least(least, problem.k)
+                                                             : Word(nearest.bound() >> 32);
+      Word near = 0;
+#pragma unroll
+      for (int n = 0; n < PerLane; ++n) near |= distances[n] <= bound ? Word{1} << n : 0;
+      for (; warp_any(near != 0); near &= near - 1) {
+        const int i = near ? first + (__ffs(near) - 1) * kWarp : 0;
+        const Point p = points[i];
+        nearest.offer(near && is_present(p) ? key_of(squared_distance(p, query), i) : kNoKey);
+      }
     }
   });
 }
 
-__global__ void search_features(const KnnProblem problem) {
+__global__ void search_features(const Neighbours problem) {
   const int64_t row = warp_in_grid(), item = row / problem.query_count;
   if (item >= problem.batch) return;
   const int width = problem.width;
@@ -90,124 +134,73 @@ __global__ void search_features(const KnnProblem problem) {
   });
 }
 
-// The spatial index: a cloud's present points sorted by cell, with a box around each chunk.
-constexpr int kChunk = 4 * kWarp;
-constexpr int kSortThreads = 512;
-
-struct alignas(16) SortedPoint {
-  Point point;
-  int32_t index;
+struct TreeJob {
+  Neighbours problem;
+  PointTree tree;
 };
 
-struct IndexedJob {
-  KnnProblem problem;
-  SortedPoint* sorted;  // [batch, count]
-  Box* boxes;           // [batch, chunks]
-  int* present;         // [batch]
+struct TreeSearch {
+  WarpNearest& nearest;
+  Point query;
+  float squared_radius;
 
-  EDGE3D_SHARED int chunks() const { return ceil_div(problem.count, kChunk); }
+  __device__ Key key(float distance, int index) const {
+    return index == kNoIndex ? kNoKey
+                             : edge3d::key_of(distance <= squared_radius ? 0 : distance, index);
+  }
+  __device__ Key key_of(const TreeNode& node) const {
+    return key(squared_distance_to_box(node.box.low, node.box.high, query), node.lowest_index);
+  }
+  __device__ Key bound() const { return nearest.bound(); }
+  __device__ void offer(const SortedPoint& p) {
+    nearest.offer(key(squared_distance(p.point, query), p.index));
+  }
 };
 
-// A block for each cloud.
-__global__ void __launch_bounds__(kSortThreads) build_index(const IndexedJob job) {
-  constexpr int kCells = 1 << Cells::kMaxCuts;
-  __shared__ int starts[kCells];
-  const int64_t item = blockIdx.x;
-  const int count = job.problem.count;
-  const Point* points = job.problem.cloud(item);
-  SortedPoint* sorted = job.sorted + item * count;
-  for (int cell = threadIdx.x; cell < kCells; cell += kSortThreads) starts[cell] = 0;
-  const Cells cells(block_bounding_box(points, count), Cells::kMaxCuts);
-  const auto cell_of = [&](const Point& p) {
-    const Point at = cells.position(p);
-    return cells.part(0, int(at.x)) | cells.part(1, int(at.y)) | cells.part(2, int(at.z));
-  };
-
-  for (int i = threadIdx.x; i < count; i += kSortThreads) {
-    if (is_present(points[i])) atomicAdd(starts + cell_of(points[i]), 1);
-  }
-  __syncthreads();
-  int present = 0;
-  for (int cell = threadIdx.x; cell < kCells; cell += kSortThreads) {
-    const Scan scan = block_scan(starts[cell]);
-    starts[cell] = present + scan.before;
-    present += scan.total;
-  }
-  __syncthreads();
-  for (int i = threadIdx.x; i < count; i += kSortThreads) {
-    if (is_present(points[i])) sorted[atomicAdd(starts + cell_of(points[i]), 1)] = {points[i], i};
-  }
-  __syncthreads();
-
-  if (threadIdx.x == 0) job.present[item] = present;
-  for (int chunk = warp_index(); chunk * kChunk < present; chunk += kSortThreads / kWarp) {
-    Box box;
-    for (int i = chunk * kChunk + lane_index(); i < lesser((chunk + 1) * kChunk, present);
-         i += kWarp) {
-      box.include({sorted[i].point, sorted[i].point});
-    }
-    box = warp_box(box);
-    if (lane_index() == 0) job.boxes[item * job.chunks() + chunk] = box;
-  }
-}
-
-// The nearest chunk goes first, and its bound rules most others out.
-__global__ void search_index(const IndexedJob job) {
-  const KnnProblem& problem = job.problem;
+__global__ void search_tree(const TreeJob job) {
+  const Neighbours& problem = job.problem;
   const int64_t row = warp_in_grid(), item = row / problem.query_count;
   if (item >= problem.batch) return;
   const Point query = problem.query(row);
-  const SortedPoint* sorted = job.sorted + item * problem.count;
-  const Box* boxes = job.boxes + item * job.chunks();
-  const int present = job.present[item], chunks = ceil_div(present, kChunk);
-  const auto box_key = [&](int chunk, int index) {
-    return chunk < chunks
-               ? key_of(squared_distance_to_box(boxes[chunk].low, boxes[chunk].high, query), index)
-               : kNoKey;
-  };
-
-  answer(problem, row, chunks > 0 && is_present(query), [&](WarpNearest& nearest) {
-    const auto offer_chunk = [&](int chunk) {
-      for (int i = chunk * kChunk + lane_index(); i < (chunk + 1) * kChunk; i += kWarp) {
-        nearest.offer(i < present
-                          ? key_of(squared_distance(sorted[i].point, query), sorted[i].index)
-                          : kNoKey);
-      }
-    };
-    Key closest = kNoKey;
-    for (int chunk = lane_index(); chunk < chunks; chunk += kWarp)
-      closest = lesser(closest, box_key(chunk, chunk));
-    const int first = int32_t(warp_reduce(closest, [](Key a, Key b) { return lesser(a, b); }));
-    offer_chunk(first);
-    for (int start = 0; start < chunks; start += kWarp) {
-      const int chunk = start + lane_index();
-      const Key key = chunk == first ? kNoKey : box_key(chunk, 0);
-      for (Word near = __ballot_sync(kAllLanes, key < nearest.worst()); near; near &= near - 1) {
-        offer_chunk(start + __ffs(near) - 1);
-      }
-    }
+  answer(problem, row, is_present(query), [&](WarpNearest& nearest) {
+    TreeSearch search{nearest, query, problem.squared_radius};
+    job.tree.visit(item, search);
   });
+}
+
+Grid grid_for(const Search& search) {
+  return grid_of_warps(int64_t(search.batch) * search.query_count);
 }
 
 }  // namespace
 
-size_t knn_cuda_workspace(int64_t batch, int64_t count) {
-  return batch *
-         (count * sizeof(SortedPoint) + ceil_div(count, kChunk) * sizeof(Box) + sizeof(int));
+size_t search_cuda_workspace(int64_t batch, int64_t count) {
+  Workspace workspace;
+  PointTree(batch, count, workspace);
+  return workspace.bytes();
+}
+
+// Building the tree takes a dozen launches.
+bool search_wants_tree(const Search& search) {
+  const double pairs = double(search.batch) * search.query_count * search.count;
+  return use_large_variant(search.count > 32768 ||
+                           (search.count > 4096 && pairs > 5e5 * multiprocessor_count()));
+}
+
+void search_tree_cuda(const KnnProblem& problem, float squared_radius, const CudaLaunch& launch) {
+  Workspace workspace(launch.workspace);
+  const TreeJob job{{problem, squared_radius}, PointTree(problem.batch, problem.count, workspace)};
+  job.tree.build(problem.cloud(0), launch);
+  launch_kernel(search_tree, grid_for(problem), launch, job);
 }
 
 void knn_cuda(const KnnProblem& problem, const CudaLaunch& launch) {
-  const int64_t batch = problem.batch;
-  const Grid grid = grid_of_warps(batch * problem.query_count);
-  if (problem.width != 3) return launch_kernel(search_features, grid, launch, problem);
-  if (!use_large_variant(problem.count > 8192 && problem.query_count > 1024)) {
-    return launch_kernel(search_points, grid, launch, problem);
-  }
-  IndexedJob job{problem, static_cast<SortedPoint*>(launch.workspace), nullptr, nullptr};
-  job.boxes = reinterpret_cast<Box*>(job.sorted + batch * problem.count);
-  job.present = reinterpret_cast<int*>(job.boxes + batch * job.chunks());
-  launch_kernel(build_index, {batch, kSortThreads}, launch, job);
-  launch_kernel(search_index, grid, launch, job);
+  if (problem.width == 3 && search_wants_tree(problem))
+    return search_tree_cuda(problem, -1, launch);
+  const auto kernel = problem.width != 3            ? search_features
+                      : problem.count <= 16 * kWarp ? search_points<16>
+                                                    : search_points<32>;
+  launch_kernel(kernel, grid_for(problem), launch, Neighbours{problem, -1});
 }
 
 }  // namespace edge3d

@@ -43,6 +43,10 @@ template <Isa>
 void knn_cpu(const KnnProblem& problem, const Threads& threads);
 
 void knn_cuda(const KnnProblem& problem, const CudaLaunch& launch);
-size_t knn_cuda_workspace(int64_t batch, int64_t count);
+
+// Ball query shares the search of a tree. It gives no distances, and kNN a negative radius.
+bool search_wants_tree(const Search& search);
+void search_tree_cuda(const KnnProblem& problem, float squared_radius, const CudaLaunch& launch);
+size_t search_cuda_workspace(int64_t batch, int64_t count);
 
 }  // namespace edge3d

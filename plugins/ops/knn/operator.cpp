@@ -15,7 +15,7 @@ class Nearest : public Operator {
   }
 
   size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
-    if constexpr (kWithCuda) return knn_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1]);
+    if constexpr (kWithCuda) return search_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1]);
     return 0;
   }
 

@@ -18,14 +18,25 @@ struct Job : LiveCellsProblem {
 __device__ bool is_live(const Job& job, int cell) {
   const Place first = job.first_pixel(cell);
   Word any = 0;
-  for (int tap = 0; tap < job.taps(); ++tap) {
-    const Place pixel = first + job.step_to(tap);
-    if (!job.is_inside(pixel)) {
-      any |= job.padding_is_live;
-      continue;
+  const ConvAxis* axes = job.axes;
+  const Word* input = job.item_input(job.item());
+#pragma unroll 1
+  for (int d = 0; d < axes[0].kernel; ++d) {
+#pragma unroll 1
+    for (int h = 0; h < axes[1].kernel; ++h) {
+#pragma unroll 1
+      for (int w = 0; w < axes[2].kernel; ++w) {
+        const Place pixel =
+            first + Place{d * axes[0].dilation, h * axes[1].dilation, w * axes[2].dilation};
+        if (!job.is_inside(pixel)) {
+          any |= job.padding_is_live;
+          continue;
+        }
+        const Word* words = input + job.index_of(pixel) * job.pixel_words();
+#pragma unroll 1
+        for (int i = 0; i < job.pixel_words(); ++i) any |= words[i] ^ job.blank();
+      }
     }
-    const Word* words = job.item_input(job.item()) + job.index_of(pixel) * job.pixel_words();
-    for (int i = 0; i < job.pixel_words(); ++i) any |= words[i] ^ job.blank();
   }
   return any != 0;
 }
@@ -43,12 +54,13 @@ __global__ void count_cells(const Job job) {
 
 // Adds those of the blocks before.
 __global__ void list_cells(const Job job) {
+  const int in_part = job.cell() < job.outputs() ? job.rows()[job.cell()] : -1;
   int share = 0;
   for (int part = threadIdx.x; part < job.part(); part += blockDim.x)
     share += job.counts[job.item() * job.parts + part];
-  const int before = block_scan(share).total;
-  if (job.cell() >= job.outputs() || job.rows()[job.cell()] < 0) return;
-  const int row = job.rows()[job.cell()] += before;
+  const int before = block_sum(share);
+  if (in_part < 0) return;
+  const int row = job.rows()[job.cell()] = before + in_part;
   job.rows()[job.outputs() + row] = job.cell();
 }
 

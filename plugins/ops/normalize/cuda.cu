@@ -1,4 +1,4 @@
-#include "cuda/collective.cuh"
+#include "cuda/cloud_parts.cuh"
 #include "ops/normalize/normalize.h"
 
 namespace edge3d {
@@ -6,33 +6,60 @@ namespace {
 
 constexpr int kThreads = 512;
 
-// A block for each cloud.
-__global__ void __launch_bounds__(kThreads) normalize_clouds(const NormalizeProblem problem) {
-  __shared__ int warp_largest[kThreads / kWarp];
-  const int64_t first = int64_t(blockIdx.x) * problem.count;
-  const Point* points = problem.points + first;
-  const Centring centring(block_bounding_box(points, problem.count));
+struct Job {
+  CloudBoxes clouds;
+  int32_t* farthest;  // [batch, parts]
+  Point* normalized;
+};
 
-  int largest = 0;
-  for (int i = threadIdx.x; i < problem.count; i += kThreads) {
-    if (is_present(points[i]))
-      largest = greater(largest, bits_of(centring.squared_length(points[i])));
-  }
-  largest = warp_max(largest);
-  if (lane_index() == 0) warp_largest[warp_index()] = largest;
-  __syncthreads();
-  const float radius =
-      radius_from(float_of(warp_max(warp_largest[lane_index() % (kThreads / kWarp)])));
+// The bits of the greatest squared length in the block's part.
+__device__ int32_t farthest_in_part(const CloudBoxes& clouds, const Centring& centring) {
+  int32_t farthest = 0;
+  for_each_point(clouds.own_points(), clouds.length(), [&](const Point& p, int) {
+    if (is_present(p)) farthest = greater(farthest, bits_of(centring.squared_length(p)));
+  });
+  return block_max(farthest);
+}
 
-  for (int i = threadIdx.x; i < problem.count; i += kThreads) {
-    problem.normalized[first + i] = centring.normalized(points[i], radius);
+__global__ void __launch_bounds__(kThreads) report_farthest(const Job job) {
+  const int32_t farthest = farthest_in_part(job.clouds, Centring(job.clouds.of_cloud()));
+  if (threadIdx.x == 0) job.farthest[blockIdx.x] = farthest;
+}
+
+__global__ void __launch_bounds__(kThreads) normalize_points(const Job job) {
+  const CloudBoxes& clouds = job.clouds;
+  const Centring centring(clouds.of_cloud());
+  int32_t farthest = 0;
+  if (clouds.parts == 1) {
+    farthest = farthest_in_part(clouds, centring);
+  } else {
+    for (int part = lane_index(); part < clouds.parts; part += kWarp)
+      farthest = greater(farthest, job.farthest[clouds.item() * clouds.parts + part]);
+    farthest = warp_max(farthest);
   }
+  const float radius = radius_from(float_of(farthest));
+  Point* normalized = job.normalized + clouds.first_in_batch();
+  for_each_point(clouds.own_points(), clouds.length(),
+                 [&](const Point& p, int i) { normalized[i] = centring.normalized(p, radius); });
 }
 
 }  // namespace
 
+size_t normalize_cuda_workspace(int64_t batch, int64_t count) {
+  return batch * CloudParts::most_for(count) * (sizeof(Box) + sizeof(int32_t));
+}
+
 void normalize_cuda(const NormalizeProblem& problem, const CudaLaunch& launch) {
-  launch_kernel(normalize_clouds, {problem.batch, kThreads}, launch, problem);
+  const CloudBoxes clouds{CloudParts::of(problem.count), problem.points,
+                          static_cast<Box*>(launch.workspace)};
+  const Grid grid{int64_t(problem.batch) * clouds.parts, kThreads};
+  const Job job{clouds, reinterpret_cast<int32_t*>(clouds.of_parts + grid.blocks),
+                problem.normalized};
+  if (clouds.parts > 1) {
+    launch_kernel(bound_parts<Job>, grid, launch, job);
+    launch_kernel(report_farthest, grid, launch, job);
+  }
+  launch_kernel(normalize_points, grid, launch, job);
 }
 
 }  // namespace edge3d

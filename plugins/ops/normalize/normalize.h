@@ -53,5 +53,6 @@ template <Isa>
 void normalize_cpu(const NormalizeProblem& problem, const Threads& threads);
 
 void normalize_cuda(const NormalizeProblem& problem, const CudaLaunch& launch);
+size_t normalize_cuda_workspace(int64_t batch, int64_t count);
 
 }  // namespace edge3d

@@ -10,6 +10,12 @@ class Normalize : public Operator {
     outputs_ = {{DType::kFloat, {Extent::of(0, 0), Extent::of(0, 1), 3}}};
   }
 
+  size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (kWithCuda)
+      return normalize_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1]);
+    return 0;
+  }
+
  private:
   void run_cpu(Tensors inputs, Tensors outputs, const Threads& threads) const override {
     with_active_isa([&](auto isa) { normalize_cpu<isa>(problem(inputs, outputs), threads); });

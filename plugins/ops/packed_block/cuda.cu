@@ -4,53 +4,105 @@
 namespace edge3d {
 namespace {
 
-// Live cells take the first rows of each batch item, so the warps of the others end at once.
+// Each batch item is a list, with its live cells first.
 struct BlockLayer : PackedBlockProblem {
-  __device__ int output_of(int row) const {
-    const int item = row / live.cells, cell = live.cell_of(item, row % live.cells);
+  struct alignas(16) Constants {
+    float operands[kMaxSteps][kBlock], directions[kBlock];
+    Step steps[kMaxSteps];
+  };
+
+  int shortcut_step;
+
+  EDGE3D_SHARED int lists() const { return batch; }
+  EDGE3D_SHARED int list_rows() const { return live.cells; }
+  __device__ Word flips_in(const Constants&) const { return 0; }
+
+  __device__ int output_of(int item, int row) const {
+    const int cell = live.cell_of(item, row);
     return cell < 0 ? -1 : item * live.cells + cell;
   }
 
-  __device__ bool finish(int64_t row, int output, int channel, int sum) const {
-    if (channel >= out_channels) return false;
-    float x = sum;
-    bool bit = false;
+  __device__ void prepare(Constants& constants, const Share& share, int parts) const {
+    const int channel = share.block * kBlock + lane_index();
+    for (int step = warp_index(); step < step_count; step += warp_count())
+      constants.operands[step][lane_index()] = operands_of(step)[channel];
+    if (bits && warp_index() == warp_count() - 1)
+      constants.directions[lane_index()] = directions[channel];
+#pragma unroll
+    for (int step = 0; step < kMaxSteps; ++step) {
+      if (threadIdx.x == 0) constants.steps[step] = steps[step];
+    }
+    if (empty_bits) fill_empty_cells(share, parts);
+  }
+
+  template <int N>
+  __device__ Run<float, N> start(const Share& share, int output, int channel) const {
+    if (!shortcut || output < 0) return {};
+    const int first = share.block * kBlock + channel, cell = output - share.list * live.cells;
+    return Run<float, N>::load(shortcut_of(shortcut_step, share.list, cell) + first,
+                               out_channels - first);
+  }
+
+  template <int N>
+  __device__ Word finish(const Constants& constants, const Share& share, int row, int, int channel,
+                         const Run<float, N>& shortcut_values, const Run<int, N>& sums) const {
+    Run<float, N> x;
+#pragma unroll
+    for (int i = 0; i < N; ++i) x[i] = sums[i];
+    Word signs = 0;
 #pragma unroll 1
-    for (int step = 0; step < step_count; ++step) {
-      const float operand =
-          steps[step] == Step::kShortcut
-              ? shortcut_of(step, output / live.cells, output % live.cells)[channel]
-              : operands_of(step)[channel];
-      if (steps[step] == Step::kSign) {
-        bit = x * directions[channel] >= operand;
-      } else {
-        with_function_of(steps[step], [&](auto function) { x = function(x, operand); });
+    for (int at = 0; at < step_count; ++at) {
+      const Step step = constants.steps[at];
+      Run<float, N> operand = Run<float, N>::at(constants.operands[at] + channel);
+      if (step == Step::kShortcut) operand = shortcut_values;
+      if (step == Step::kSign) {
+        const auto direction = Run<float, N>::at(constants.directions + channel);
+#pragma unroll
+        for (int i = 0; i < N; ++i) signs |= x[i] * direction[i] >= operand[i] ? 1 << i : 0;
+        continue;
+      }
+      with_function_of(step, [&](auto function) {
+#pragma unroll
+        for (int i = 0; i < N; ++i) x[i] = function(x[i], operand[i]);
+      });
+    }
+    const int first = share.block * kBlock + channel, count = out_channels - first;
+    if (values)
+      x.store(values + (int64_t(share.list) * live.cells + row) * out_channels + first, count);
+    return signs & low_bits(greater(count, 0));
+  }
+
+ private:
+  // All blocks of a batch item share this, word by word.
+  __device__ void fill_empty_cells(const Share& share, int parts) const {
+    const int threads = parts * blocks() * blockDim.x;
+    const int first = (share.part * blocks() + share.block) * blockDim.x + threadIdx.x;
+    const int word = first % blocks(), step = threads / blocks();
+    const Word empty = empty_bits[word];
+    Word* words = bits + int64_t(share.list) * live.cells * blocks() + word;
+    constexpr int kInFlight = 4;
+    for (int start = first / blocks(); start < live.cells; start += kInFlight * step) {
+      int rows[kInFlight];
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n)
+        rows[n] = start + n * step < live.cells ? live.row_of(share.list, start + n * step) : 0;
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        if (rows[n] < 0) words[(start + n * step) * blocks()] = empty;
       }
     }
-    if (values) values[row * out_channels + channel] = x;
-    return bit;
-  }
-
-  __device__ void write_bits(int64_t output, int block, Word signs) const {
-    bits[output * blocks() + block] = signs;
   }
 };
-
-__global__ void fill_empty_bits(const PackedBlockProblem problem) {
-  const int64_t word = thread_in_grid();
-  if (word < int64_t(problem.batch) * problem.outputs() * problem.blocks())
-    problem.bits[word] = problem.empty_bits[word % problem.blocks()];
-}
 
 }  // namespace
 
 void packed_block_cuda(const PackedBlockProblem& problem, const CudaLaunch& launch) {
-  if (problem.empty_bits) {
-    const int64_t words = int64_t(problem.batch) * problem.outputs() * problem.blocks();
-    launch_kernel(fill_empty_bits, grid_of_threads(words), launch, problem);
+  BlockLayer layer{problem, 0};
+  for (int step = 0; step < problem.step_count; ++step) {
+    if (problem.steps[step] == Step::kShortcut) layer.shortcut_step = step;
   }
   // Nearly every block is padded, and that kernel suits the others too.
-  convolve<Input::kPadded>(BlockLayer{problem}, launch);
+  convolve<Input::kPadded>(layer, launch);
 }
 
 }  // namespace edge3d

@@ -14,6 +14,13 @@ class PointsInBoxes : public Operator {
                 {DType::kInt64, {Extent::of(0, 0), Extent::of(1, 1)}}};
   }
 
+  size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (kWithCuda)
+      return points_in_boxes_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1],
+                                            inputs[1].shape[1]);
+    return 0;
+  }
+
  private:
   void check(Tensors inputs) const override {
     require_same_size(inputs, 0, {0, 1, 2}, "batch size");

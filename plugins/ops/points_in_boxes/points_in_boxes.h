@@ -23,5 +23,6 @@ template <Isa>
 void points_in_boxes_cpu(const PointsInBoxesProblem& problem, const Threads& threads);
 
 void points_in_boxes_cuda(const PointsInBoxesProblem& problem, const CudaLaunch& launch);
+size_t points_in_boxes_cuda_workspace(int64_t batch, int64_t count, int64_t boxes);
 
 }  // namespace edge3d

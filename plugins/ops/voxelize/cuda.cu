@@ -1,61 +1,80 @@
-#include "cuda/collective.cuh"
+#include "cuda/cloud_parts.cuh"
 #include "ops/voxelize/voxelize.h"
 
 namespace edge3d {
 namespace {
 
 constexpr int kThreads = 512;
-// A block clears a small grid itself, which saves a launch.
-constexpr int64_t kMaxWordsToClear = 1 << 15;
+constexpr int kMaxSharedWords = 1 << 13;
 
-struct Job {
-  VoxelizeProblem problem;
-  int words_to_clear;
+struct Job : VoxelizeProblem {
+  CloudBoxes clouds;
+
+  // Many points meet in each word of a small grid, so a block marks its own copy first.
+  EDGE3D_SHARED bool is_staged() const { return bits && grid_words() <= kMaxSharedWords; }
+  // Otherwise the output is cleared beforehand.
+  EDGE3D_SHARED bool writes_every_word() const { return is_staged() && clouds.parts == 1; }
 };
 
-// A block for each cloud.
-__global__ void __launch_bounds__(kThreads) mark_cells(const Job job) {
-  const VoxelizeProblem& problem = job.problem;
-  const int64_t item = blockIdx.x;
-  const int size = problem.size;
-  Word* bits = problem.bits ? problem.bits + item * problem.grid_words() : nullptr;
-  float* occupancy = bits ? nullptr : problem.occupancy + item * size * size * size;
-  for (int i = threadIdx.x; i < job.words_to_clear; i += kThreads) {
-    if (bits) {
-      bits[i] = 0;
-    } else {
-      occupancy[i] = 0;
-    }
-  }
+// Calls mark(row, z) for each point of the block's part, after a barrier.
+template <class Mark>
+__device__ void for_each_cell(const Job& job, const Mark& mark) {
+  const GridFrame frame(job, job.clouds.of_cloud());
+  __syncthreads();
+  for_each_point(job.clouds.own_points(), job.clouds.length(), [&](const Point& p, int) {
+    const Point offset = frame.offset(p);
+    if (!frame.contains(offset)) return;
+    mark(int(frame.cell(offset.x)) * job.size + int(frame.cell(offset.y)),
+         int(frame.cell(offset.z)));
+  });
+}
 
-  // Its barrier also puts the clearing ahead of the marks.
-  const Point* points = problem.points + item * problem.count;
-  const GridFrame frame(problem, block_bounding_box(points, problem.count));
-  for (int i = threadIdx.x; i < problem.count; i += kThreads) {
-    const Point offset = frame.offset(points[i]);
-    if (!frame.contains(offset)) continue;
-    const int row = int(frame.cell(offset.x)) * size + int(frame.cell(offset.y));
-    const int z = int(frame.cell(offset.z));
-    if (bits) {
-      atomicOr(bits + row * problem.row_words() + z / kWordBits, Word{1} << z % kWordBits);
-    } else {
-      occupancy[row * size + z] = 1;
+__device__ void set_bit(const Job& job, Word* grid, int row, Word z) {
+  atomicOr(grid + row * job.row_words() + z / kWordBits, Word{1} << z % kWordBits);
+}
+
+__global__ void __launch_bounds__(kThreads) mark_staged_cells(const Job job) {
+  Word* staged = dynamic_shared<Word>();
+  for (int i = threadIdx.x; i < job.grid_words(); i += kThreads) staged[i] = 0;
+  for_each_cell(job, [&](int row, int z) { set_bit(job, staged, row, z); });
+  __syncthreads();
+  Word* bits = job.bits + job.clouds.item() * job.grid_words();
+  for (int i = threadIdx.x; i < job.grid_words(); i += kThreads) {
+    if (job.writes_every_word()) {
+      bits[i] = staged[i];
+    } else if (staged[i]) {
+      atomicOr(bits + i, staged[i]);
     }
   }
 }
 
+__global__ void __launch_bounds__(kThreads) mark_cells(const Job job) {
+  const int64_t item = job.clouds.item();
+  for_each_cell(job, [&](int row, int z) {
+    if (job.bits) return set_bit(job, job.bits + item * job.grid_words(), row, z);
+    job.occupancy[(item * job.size * job.size + row) * job.size + z] = 1;
+  });
+}
+
 }  // namespace
 
+size_t voxelize_cuda_workspace(int64_t batch, int64_t count) {
+  return batch * CloudParts::most_for(count) * sizeof(Box);
+}
+
 void voxelize_cuda(const VoxelizeProblem& problem, const CudaLaunch& launch) {
-  const int64_t size = problem.size,
-                words = problem.bits ? problem.grid_words() : size * size * size;
-  const bool is_small = words <= kMaxWordsToClear;
-  if (!is_small) {
-    void* grid = problem.bits ? static_cast<void*>(problem.bits) : problem.occupancy;
-    clear_memory(grid, problem.batch * words * sizeof(Word), launch);
+  const Job job{
+      problem,
+      {CloudParts::of(problem.count), problem.points, static_cast<Box*>(launch.workspace)}};
+  const int64_t size = job.size, blocks = int64_t(job.batch) * job.clouds.parts;
+  const size_t grid_bytes = sizeof(Word) * (job.bits ? job.grid_words() : size * size * size);
+  if (!job.writes_every_word()) {
+    clear_memory(job.bits ? static_cast<void*>(job.bits) : job.occupancy, job.batch * grid_bytes,
+                 launch);
   }
-  launch_kernel(mark_cells, {problem.batch, kThreads}, launch,
-                Job{problem, is_small ? int(words) : 0});
+  if (job.clouds.parts > 1) launch_kernel(bound_parts<Job>, {blocks, kThreads}, launch, job);
+  if (!job.is_staged()) return launch_kernel(mark_cells, {blocks, kThreads}, launch, job);
+  launch_kernel(mark_staged_cells, {blocks, kThreads, grid_bytes}, launch, job);
 }
 
 }  // namespace edge3d

@@ -22,6 +22,11 @@ class Voxelize : public Operator {
     }
   }
 
+  size_t cuda_workspace([[maybe_unused]] Tensors inputs) const override {
+    if constexpr (kWithCuda) return voxelize_cuda_workspace(inputs[0].shape[0], inputs[0].shape[1]);
+    return 0;
+  }
+
  private:
   void run_cpu(Tensors inputs, Tensors outputs, const Threads& threads) const override {
     with_active_isa(

@@ -68,5 +68,6 @@ template <Isa>
 void voxelize_cpu(const VoxelizeProblem& problem, const Threads& threads);
 
 void voxelize_cuda(const VoxelizeProblem& problem, const CudaLaunch& launch);
+size_t voxelize_cuda_workspace(int64_t batch, int64_t count);
 
 }  // namespace edge3d

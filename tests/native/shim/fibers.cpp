@@ -41,7 +41,6 @@ struct Warp {
 };
 
 struct Block {
-  unsigned index;
   Barrier barrier;
   std::vector<Warp> warps;
   std::vector<unsigned char> shared;
@@ -58,7 +57,6 @@ struct Fiber {
 std::deque<Fiber> fibers;  // Kept between launches, and so are their stacks.
 std::deque<Fiber*> ready;
 Fiber* running;
-Barrier grid_barrier;
 size_t unfinished;
 const std::function<void()>* body;
 
@@ -109,25 +107,20 @@ Fiber& fiber_number(size_t number) {
   return fiber;
 }
 
-void run_together(int first_block, int count, size_t shared_bytes, bool backwards) {
-  std::vector<Block> blocks(count);
-  unfinished = 0;
-  for (Block& block : blocks) {
-    block = {unsigned(first_block++),
-             {blockDim.x, {}},
-             std::vector<Warp>(blockDim.x / kWarp, Warp{{kWarp, {}}, {}}),
-             std::vector<unsigned char>(shared_bytes, 0xCD)};
-    for (unsigned thread = 0; thread < blockDim.x; ++thread) {
-      Fiber& fiber = fiber_number(unfinished++);
-      fiber.block = &block, fiber.thread = thread, fiber.exchanges = 0;
-      backwards ? ready.push_front(&fiber) : ready.push_back(&fiber);
-    }
+void run_block(unsigned index, size_t shared_bytes, bool backwards) {
+  Block block{{blockDim.x, {}},
+              std::vector<Warp>(blockDim.x / kWarp, Warp{{kWarp, {}}, {}}),
+              std::vector<unsigned char>(shared_bytes, 0xCD)};
+  blockIdx.x = index;
+  for (unfinished = 0; unfinished < blockDim.x; ++unfinished) {
+    Fiber& fiber = fiber_number(unfinished);
+    fiber.block = &block, fiber.thread = unfinished, fiber.exchanges = 0;
+    backwards ? ready.push_front(&fiber) : ready.push_back(&fiber);
   }
-  grid_barrier.expected = unfinished;
   while (!ready.empty()) {
     running = ready.front();
     ready.pop_front();
-    threadIdx.x = running->thread, blockIdx.x = running->block->index;
+    threadIdx.x = running->thread;
     void* fake_stack;
     __sanitizer_start_switch_fiber(&fake_stack, running->stack, kStackBytes);
     edge3d_switch_stack(&scheduler_resume, running->resume);
@@ -142,18 +135,15 @@ void run_together(int first_block, int count, size_t shared_bytes, bool backward
 }  // namespace
 
 // Threads run forwards and backwards by turns, so a missing barrier shows whichever way it leans.
-void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative,
-              const std::function<void()>& kernel) {
+void run_grid(int blocks, int threads, size_t shared_bytes, const std::function<void()>& kernel) {
   static bool backwards = false;
   body = &kernel;
   gridDim.x = blocks, blockDim.x = threads;
-  const int together = cooperative ? blocks : 1;
-  for (int first = 0; first < blocks; first += together)
-    run_together(first, together, shared_bytes, backwards = !backwards);
+  for (int block = 0; block < blocks; ++block)
+    run_block(block, shared_bytes, backwards = !backwards);
 }
 
 void sync_block() { wait_at(running->block->barrier); }
-void sync_grid() { wait_at(grid_barrier); }
 void* dynamic_shared_memory() { return running->block->shared.data(); }
 
 const LaneBytes* exchange_in_warp(const LaneBytes& mine) {

@@ -14,12 +14,10 @@ struct Index {
 // The running fiber's view.
 inline Index threadIdx, blockIdx, blockDim, gridDim;
 
-// Blocks run one after another, unless the launch is cooperative.
-void run_grid(int blocks, int threads, size_t shared_bytes, bool cooperative,
-              const std::function<void()>& kernel);
+// Blocks run one after another.
+void run_grid(int blocks, int threads, size_t shared_bytes, const std::function<void()>& kernel);
 
 void sync_block();
-void sync_grid();
 void* dynamic_shared_memory();
 
 // Waits for the whole warp, and gives each lane's bytes. They stay valid until the next exchange.

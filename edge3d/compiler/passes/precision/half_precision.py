@@ -1,7 +1,7 @@
 """--fp16: float layers, and the plain operators after them, run in float16.
 
-The model's inputs and outputs, edge3d's kernels, and every layer that reads coordinates stay
-float32: float16 cannot tell points 6 cm apart at 128 m.
+The inputs and outputs of the model and of edge3d's kernels, and every layer that reads coordinates,
+stay float32: float16 cannot tell points 6 cm apart at 128 m.
 """
 
 import numpy as np
@@ -39,6 +39,9 @@ def half_precision(edit: Editor) -> None:
 
     made_in_half: set[ir.Value] = set()
     for node in list(edit.graph):
+        if _rounds_inside(edit, node):
+            node.attributes["half"] = ir.AttrInt64("half", 1)
+            edit.changed(node, "multiplies in float16")
         floats = [x for x in node.inputs if x is not None and x.dtype == _FLOAT]
         variables = [x for x in floats if constant(x) is None]
         leads = FloatLayer.of(node) and not node.outputs[0].meta.get(WHOLE_SUMS)
@@ -61,6 +64,18 @@ def half_precision(edit: Editor) -> None:
         halves[widened] = half
         made_in_half.add(widened)
         edit.changed(node, "runs in float16")
+
+
+def _rounds_inside(edit: Editor, node: ir.Node) -> bool:
+    """A fused EdgeConv can use a GPU's tensor cores, between float32 inputs and outputs."""
+    weights = [x for x in node.inputs[3:] if x is not None]
+    is_on_gpu = edit.target.backend != "onnxruntime"
+    return (
+        is_on_gpu
+        and node.op_type == "FusedEdgeConv"
+        and bool(weights)
+        and all(map(_fits_half, weights))
+    )
 
 
 def _fits_half(value: ir.Value) -> bool:

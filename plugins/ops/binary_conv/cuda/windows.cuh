@@ -1,41 +1,13 @@
-// Finding a window's words in the input. Both kernels share this.
+// Finding a window's words in the input, and a block's share of a layer. Both kernels use this.
 #pragma once
 
 #include "cuda/collective.cuh"
+#include "cuda/divisor.cuh"
+#include "cuda/runs.cuh"
 #include "ops/binary_conv/binary_conv.h"
 
 namespace edge3d {
 namespace {
-
-// A word of a window: its pixel, from the window's first, and its place in that pixel.
-struct Tap {
-  Place pixel;
-  int word;
-
-  __device__ static Tap of(const BinaryConvProblem& problem, int index) {
-    return {problem.step_to(index / problem.words), index % problem.words};
-  }
-};
-
-struct Window {
-  const Word* item;
-  Place first;  // Its first pixel, negative in the padding.
-
-  // The first window of a pool. `output` counts through the whole batch.
-  __device__ static Window of(const BinaryConvProblem& problem, int output) {
-    return {problem.input + output / problem.outputs() * problem.item_words(),
-            problem.first_pixel(output % problem.outputs())};
-  }
-
-  __device__ Window moved(const Place& by) const { return {item, first + by}; }
-};
-
-// From a pool's first window to another, in pixels.
-__device__ inline Place pool_step(const BinaryConvProblem& problem, int index) {
-  const ConvAxis* axes = problem.axes;
-  const Place step = Place::of(index, axes[1].pool, axes[2].pool);
-  return {step.d * axes[0].stride, step.h * axes[1].stride, step.w * axes[2].stride};
-}
 
 enum class Input { kPlain, kPadded, kGrid };
 
@@ -47,17 +19,26 @@ inline Input input_kind(const BinaryConvProblem& problem) {
   return problem.grid.height ? Input::kGrid : Input::kPlain;
 }
 
-struct Fetched {
-  Word bits;
-  Word counted;  // The bits that count: none on zero padding.
+// A word of a window, from the window's first.
+struct Tap {
+  int offset;
+  Word used;  // Its bits that are channels.
+  Place pixel;
+};
+
+struct Window {
+  const Word* item;
+  Place first;  // Its first pixel, negative in the padding.
+  Word offset;  // Of that pixel in the item. It wraps round in the padding.
 };
 
 __device__ inline Word unfold(const GridUnfolding& grid, const Word* item, const Place& pixel) {
-  const int start = pixel.w * grid.stride_w, shift = start % kWordBits;
-  const Word* row =
-      item + (pixel.d * grid.height + pixel.h * grid.stride_h) * grid.row_words + start / kWordBits;
+  const int start = pixel.w * grid.stride_w, shift = start & (kWordBits - 1);
+  const Word* row = item + ((pixel.d * grid.height + pixel.h * grid.stride_h) * grid.row_words +
+                            int(Word(start) / kWordBits));
   const bool straddles = shift + grid.kernel_w > kWordBits;
   Word taps = 0;
+#pragma unroll 5  // The usual kernel.
   for (int y = 0; y < grid.kernel_h; ++y, row += grid.row_words) {
     const Word slice = __funnelshift_r(row[0], straddles ? row[1] : 0, shift);
     taps |= (slice & low_bits(grid.kernel_w)) << (y * grid.kernel_w);
@@ -65,20 +46,100 @@ __device__ inline Word unfold(const GridUnfolding& grid, const Word* item, const
   return taps;
 }
 
-// Only Input::kPadded fills in `counted`.
-template <Input Kind>
-__device__ Fetched fetch(const BinaryConvProblem& problem, const Window& window, const Tap& tap) {
-  const Place pixel = window.moved(tap.pixel).first;
-  if (Kind == Input::kGrid) return {unfold(problem.grid, window.item, pixel), 0};
-  Word used = 0;
-  if (Kind == Input::kPadded) {
-    used = low_bits(problem.channels - tap.word * kWordBits);
-    if (!problem.is_inside(pixel)) {
-      return {problem.pad_value > 0 ? used : 0, problem.pad_value ? used : 0};
-    }
+// Place::of, by multiplying.
+struct PlaceDivisor {
+  Divisor height, width;
+
+  PlaceDivisor(const ConvAxis (&axes)[kAxes], int ConvAxis::* size)
+      : height(axes[1].*size), width(axes[2].*size) {}
+
+  __device__ Place operator()(int index) const {
+    const int line = width.quotient(index);
+    return {height.quotient(line), height.remainder(line), width.remainder(index)};
   }
-  return {window.item[problem.index_of(pixel) * problem.words + tap.word], used};
-}
+};
+
+// A layer's rows come in lists, and the first row of a list that has no output ends it. A block has
+// 32 channels of every `parts`th group of rows in one list.
+struct Share {
+  int list, part, block;
+};
+
+template <class Layer>
+struct ConvJob {
+  explicit ConvJob(const Layer& layer)
+      : layer(layer),
+        depth(layer.depth()),
+        pool_volume(layer.pool_volume()),
+        products(layer.taps() * layer.channels),
+        item_words_(layer.item_words()),
+        by_outputs_(layer.outputs()),
+        by_words_(layer.words),
+        by_blocks_(layer.blocks()),
+        outputs_(layer.axes, &ConvAxis::out),
+        pool_(layer.axes, &ConvAxis::pool),
+        kernel_(layer.axes, &ConvAxis::kernel) {}
+
+  // Enough blocks for all rows at `rows_per_block` each, or about `most` if that is fewer.
+  int64_t share_out(int rows_per_block, int64_t most) {
+    const int64_t sets = int64_t(layer.lists()) * layer.blocks();
+    parts = int(lesser<int64_t>(ceil_div(layer.list_rows(), rows_per_block), ceil_div(most, sets)));
+    by_parts_ = Divisor(parts);
+    return sets * parts;
+  }
+
+  __device__ Share share() const {
+    const int rest = by_blocks_.quotient(blockIdx.x);
+    return {by_parts_.quotient(rest), by_parts_.remainder(rest), by_blocks_.remainder(blockIdx.x)};
+  }
+
+  __device__ Tap tap(int index) const {
+    const Place at = kernel_(by_words_.quotient(index));
+    const ConvAxis* axes = layer.axes;
+    const Place pixel{at.d * axes[0].dilation, at.h * axes[1].dilation, at.w * axes[2].dilation};
+    const int word = by_words_.remainder(index);
+    return {int(offset_of(pixel)) + word, low_bits(layer.channels - word * kWordBits), pixel};
+  }
+
+  // One of the windows in the pool of an output, which counts through the whole batch.
+  __device__ Window window(int output, int in_pool) const {
+    const Place out = outputs_(by_outputs_.remainder(output));
+    const Place step = pool_volume > 1 ? pool_(in_pool) : Place{};
+    const auto along = [](const ConvAxis& axis, int at, int by) {
+      return (at * axis.pool_stride + by) * axis.stride - axis.pad;
+    };
+    const Place first{along(layer.axes[0], out.d, step.d), along(layer.axes[1], out.h, step.h),
+                      along(layer.axes[2], out.w, step.w)};
+    return {layer.input + by_outputs_.quotient(output) * item_words_, first, offset_of(first)};
+  }
+
+  template <Input Kind>
+  __device__ bool is_padding(const Window& window, const Tap& tap) const {
+    return Kind == Input::kPadded && !layer.is_inside(window.first + tap.pixel);
+  }
+
+  // Of a tap that is not in the padding.
+  template <Input Kind>
+  __device__ Word fetch(const Window& window, const Tap& tap) const {
+    if (Kind == Input::kGrid) return unfold(layer.grid, window.item, window.first + tap.pixel);
+    return window.item[window.offset + tap.offset];
+  }
+
+  Layer layer;
+  int depth, pool_volume, products;
+  int parts = 1;
+  int spread_log = 0;  // On tensor cores, this power of two of a tile's rows share each pool.
+
+ private:
+  __device__ Word offset_of(const Place& pixel) const {
+    return ((Word(pixel.d) * layer.axes[1].size + pixel.h) * layer.axes[2].size + pixel.w) *
+           layer.words;
+  }
+
+  int64_t item_words_;
+  Divisor by_outputs_, by_words_, by_blocks_, by_parts_{1};
+  PlaceDivisor outputs_, pool_, kernel_;
+};
 
 }  // namespace
 }  // namespace edge3d
