@@ -153,13 +153,14 @@ class Dataset:
     def split_validation(self, share: float) -> tuple["Dataset", "Dataset"]:
         """Holds out a share of each class: the same shapes in every run, whatever its seed.
 
-        Joined sets that hold the same shapes in different forms hold out the same ones.
+        So does any other set that has the same class, as a joined set may in another form, or the
+        set that a starting model learnt from.
         """
         held = np.zeros(len(self), bool)
         sources = np.zeros(len(self)) if self.sources is None else self.sources
         for source in np.unique(sources):
-            rng = np.random.default_rng(0)
             for label in np.unique(self.labels[sources == source]):
+                rng = np.random.default_rng([*self.class_names[label].encode()])
                 rows = rng.permutation(np.flatnonzero((self.labels == label) & (sources == source)))
                 held[rows[: min(round(share * len(rows)), len(rows) - 1)]] = True
         return self.subset(~held), self.subset(held)
