@@ -49,7 +49,7 @@ def eval(
     shipped_name = manifest.source.path if manifest.source.is_shipped else ""
     seen = manifest.training_splits or pretrained.training_splits(shipped_name)
     held_out |= bool(shipped_name) and fold is None  # It has seen no user's files.
-    test = load(data).for_scoring(fold, seen, held_out)
+    test = load(data, with_parts=task == "segment").for_scoring(fold, seen, held_out)
     if task == "detect":
         _detection(engine, test, json)
     elif test.scenes is not None:
@@ -79,9 +79,8 @@ def _detection(engine: "Engine", test: "Dataset", json: bool) -> None:
 def _segmentation(engine: "Engine", test: "Dataset", json: bool) -> None:
     from edge3d.tasks.segment import segment, segmentation_scores, shape_iou
 
+    test = test.with_parts_named(engine.labels) if engine.labels else test
     parts, other_parts = test.part_names(), "Give the data set that it was trained on."
-    if engine.labels not in (None, parts):
-        raise Error(f"the engine knows other parts. {other_parts}")
     ious = []
     for cloud, truth, label in zip(
         track(test.clouds, "Segmenting"), test.parts or (), test.labels, strict=True

@@ -64,6 +64,7 @@ def train(
     from edge3d_train import loop
     from edge3d_train.checkpoint import BEST, LAST, Checkpoint
     from edge3d_train.data import Dataset, load
+    from edge3d_train.models.fastpointnn import SEGMENTERS
     from edge3d_train.recipe import load_recipe
 
     flags = {"epochs": epochs, "seed": seed}
@@ -75,7 +76,8 @@ def train(
     for name in (BEST, LAST):
         refuse_overwriting(folder / name, [Checkpoint.locate(x) for x in given if x])
     taught_by, start = (Checkpoint.load(x) if x else None for x in given)
-    dataset = Dataset.joined([load(path) for path in data])
+    segments = recipe.model.network in SEGMENTERS
+    dataset = Dataset.joined([load(path, with_parts=segments) for path in data])
     pasted = load(paste).training_part() if paste else None
     best = loop.train(recipe, dataset, folder, fold, taught_by, start, pasted)
 

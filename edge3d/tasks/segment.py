@@ -56,8 +56,9 @@ def shape_iou(truth: np.ndarray, scores: np.ndarray, own_parts: range) -> float:
     """The mean IoU over the shape's category's parts, choosing only among those.
 
     A part that is in neither the truth nor the prediction counts as one, as in PointNet's protocol.
+    A point whose truth is negative has no label, and does not count.
     """
-    parts = np.array(own_parts)[:, None]
+    parts, truth, scores = np.array(own_parts)[:, None], truth[truth >= 0], scores[truth >= 0]
     actual, predicted = truth == parts, scores[:, own_parts].argmax(1) + own_parts.start == parts
     both, either = (actual & predicted).sum(1), (actual | predicted).sum(1)
     return float(np.where(either > 0, both / np.maximum(either, 1), 1).mean())

@@ -16,7 +16,9 @@ POINTS = torch.from_numpy(networks.objects(100, 100))
 @pytest.fixture(scope="module")
 def model():
     torch.manual_seed(0)
-    return Recognizer(SETTINGS, PARTS).eval()
+    model = Recognizer(SETTINGS, PARTS).eval()
+    torch.nn.init.normal_(model.network.category.weight)
+    return model
 
 
 @torch.no_grad()

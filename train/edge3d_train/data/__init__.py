@@ -4,14 +4,18 @@ from pathlib import Path
 
 from edge3d.errors import Error
 from edge3d.files import StrPath
-from edge3d_train.data import folders, kitti, packs, shapenet, sweeps, sydney
+from edge3d_train.data import folders, kitti, packs, part_folders, shapenet, sweeps, sydney
 from edge3d_train.data.dataset import Dataset
 
 __all__ = ["Dataset", "load"]
 
 
-def load(path: StrPath) -> Dataset:
-    """Reads a data set in any known layout. A folder is read once, and then from a cache."""
+def load(path: StrPath, *, with_parts: bool = False) -> Dataset:
+    """Reads a data set in any known layout. A folder is read once, and then from a cache.
+
+    Args:
+        with_parts: whether a folder of your own is for a segmenter.
+    """
     path = Path(path)
     if path.is_file():
         return packs.read(path)
@@ -23,6 +27,8 @@ def load(path: StrPath) -> Dataset:
         return sydney.read(path)
     if shapenet.is_layout(path):
         return shapenet.read(path)
+    if with_parts:
+        return part_folders.read(path)
     if sweeps.is_layout(path):
         return sweeps.read(path)
     return folders.read(path)

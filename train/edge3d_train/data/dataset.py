@@ -10,6 +10,8 @@ from edge3d.errors import Error
 from edge3d.tasks.detect.scene import Scene
 from edge3d_train.data.splits import TEST, UNSPLIT
 
+UNLABELLED = -1  # In `parts`.
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -22,6 +24,7 @@ class Dataset:
     part_offsets: np.ndarray | None = None
     scenes: Sequence[Scene] | None = None  # Only for detection, where `labels` are all zero.
     sources: np.ndarray | None = None  # Which of several joined data sets each cloud is from.
+    part_words: list[str] | None = None  # Within its class. Without these, parts count from one.
 
     @classmethod
     def of_scenes(cls, scenes: list[Scene], class_names: list[str], splits: list[str]) -> "Dataset":
@@ -82,13 +85,36 @@ class Dataset:
         return range(*self.part_offsets[label : label + 2])
 
     def part_names(self) -> list[str]:
+        """Each is its class's name and one more word."""
         if self.parts is None:
-            raise Error("a segmenter needs data with a part for each point, such as ShapeNet Part.")
+            raise Error(
+                "a segmenter needs a part for each point. docs/training.md lists the layouts."
+            )
         return [
-            f"{name} {number}"
+            f"{name} {self.part_words[part] if self.part_words else number}"
             for label, name in enumerate(self.class_names)
-            for number, _ in enumerate(self.parts_of(label), 1)
+            for number, part in enumerate(self.parts_of(label), 1)
         ]
+
+    def with_parts_named(self, names: list[str]) -> "Dataset":
+        """Numbered as a model numbers them, which may know parts and classes that this lacks."""
+        own = self.part_names()
+        if unknown := [name for name in own if name not in names]:
+            raise Error(
+                f"the model does not know the parts {', '.join(unknown[:5])}. Give data with only "
+                f"these: {', '.join(names)}."
+            )
+        owners, _, words = zip(*(name.rpartition(" ") for name in names), strict=True)
+        classes = list(dict.fromkeys(owners))
+        numbers = np.array([*map(names.index, own), UNLABELLED])
+        return replace(
+            self,
+            labels=np.array([*map(classes.index, self.class_names)])[self.labels],
+            class_names=classes,
+            parts=[numbers[x] for x in self.parts or ()],
+            part_offsets=np.array([*map(owners.index, classes), len(names)]),
+            part_words=list(words),
+        )
 
     @property
     def has_folds(self) -> bool:

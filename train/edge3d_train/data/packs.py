@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,7 +14,7 @@ import edge3d
 from edge3d.errors import Error, explained
 from edge3d.files import cache_folder, replacing
 from edge3d.io.clouds import recentred, y_up_to_z_up
-from edge3d_train.data.dataset import Dataset
+from edge3d_train.data.dataset import UNLABELLED, Dataset
 from edge3d_train.data.splits import UNSPLIT, split_named
 
 _GRID = (32, 32, 32)
@@ -98,9 +98,12 @@ def _with_parts(pack: _Pack, dataset: Dataset) -> Dataset:
     if len(offsets) != len(dataset.class_names) + 1:
         raise ValueError("`part_offsets` must have one entry more than `class_names`")
     for index, (own, label) in enumerate(zip(parts, dataset.labels, strict=True)):
-        if not offsets[label] <= own.min() <= own.max() < offsets[label + 1]:
+        if ((own != UNLABELLED) & ((own < offsets[label]) | (own >= offsets[label + 1]))).any():
             raise ValueError(f"its shape {index} has a part that its class does not")
-    return replace(dataset, parts=parts, part_offsets=offsets)
+    words = pack.texts("part_names", offsets[-1]) if "part_names" in pack else None
+    if words and any(len(word.split(" ")) != 1 for word in words):
+        raise ValueError("each of its `part_names` must be one word")
+    return replace(dataset, parts=parts, part_offsets=offsets, part_words=words)
 
 
 def _clouds(pack: _Pack) -> list[np.ndarray]:
@@ -142,11 +145,14 @@ def _cell_centres(bits: np.ndarray) -> np.ndarray:
     return np.stack(cells, axis=1).astype(np.float32) + 0.5
 
 
-def cached(files: Iterable[Path], read_files: Callable[[], Dataset]) -> Dataset:
-    """Reads a data set's files once, and from then on a pack, until any of them changes."""
+def cached(files: Iterable[Path], read_files: Callable[[], Dataset], reading: str = "") -> Dataset:
+    """Reads a data set's files once, and from then on a pack, until any of them changes.
+
+    `reading` tells apart different ways to read the same files.
+    """
     stats = [(str(path.absolute()), path.stat()) for path in files]
     listing = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-    key = hashlib.sha256(repr((edge3d.__version__, listing)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(repr((edge3d.__version__, listing, reading)).encode()).hexdigest()[:32]
     path = cache_folder() / "data" / f"{key}.npz"
     with suppress(Error):
         return read(path)
@@ -157,9 +163,11 @@ def cached(files: Iterable[Path], read_files: Callable[[], Dataset]) -> Dataset:
 
 
 def _write(path: Path, dataset: Dataset) -> None:
-    parts = {}
+    parts: dict[str, Any] = {}
     if dataset.parts is not None:
         parts = {"part_labels": np.concatenate(dataset.parts), "part_offsets": dataset.part_offsets}
+    if dataset.part_words:
+        parts["part_names"] = dataset.part_words
     with replacing(path) as file:
         np.savez(
             file,
@@ -168,5 +176,5 @@ def _write(path: Path, dataset: Dataset) -> None:
             labels=dataset.labels,
             class_names=dataset.class_names,
             split=dataset.splits,
-            **parts,  # type: ignore[arg-type]
+            **parts,
         )

@@ -132,6 +132,8 @@ class Segmenter(nn.Module):
         self.shared = nn.Linear(full[-1], first, bias=False)
         # Row 0 is for any category.
         self.category = nn.Embedding(1 + categories, first) if categories else None
+        if self.category:  # Random rows would swamp the points' own features in the norm.
+            nn.init.zeros_(self.category.weight)
         self.norm = FeatureNorm(first)
         self.head = _mlp(first, head, binary=False, dropout=layout.dropout)
         self.scores = nn.Linear(head[-1], parts)
