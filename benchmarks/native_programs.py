@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +16,7 @@ from support import native_builds
 
 @functools.cache
 def _programs() -> Path:
-    sdk = os.environ.get("ONNXRUNTIME_ROOT", native_builds.ROOT / "build/onnxruntime")
-    options = ["-DCMAKE_BUILD_TYPE=Release"]
-    if Path(sdk).is_dir():
-        options += [f"-DONNXRUNTIME_ROOT={sdk}", native_builds.linking_to(sdk)]
-    return native_builds.build("benchmarks", *options, source=Path(__file__).parent)
+    return native_builds.against_installed_library("benchmark-programs", Path(__file__).parent)
 
 
 @dataclass(frozen=True)
@@ -46,11 +41,8 @@ def bytes_per_second() -> float:
     return 2 * source.nbytes / medians({"copy": lambda: np.copyto(target, source)})["copy"]
 
 
-def cpp_seconds(plan: Path, clouds: Sequence[np.ndarray]) -> float | None:
-    """None without ONNX Runtime's SDK."""
+def cpp_seconds(plan: Path, clouds: Sequence[np.ndarray]) -> float:
     program = _programs() / "time_engine"
-    if not program.exists():
-        return None
     files = [scratch_path(f"cloud{index}") for index in range(len(clouds))]
     for file, cloud in zip(files, clouds, strict=True):
         cloud.astype(np.float32).tofile(file)

@@ -60,8 +60,8 @@ class Contest:
         times = medians(self.peers | {f"edge3d {use}": call for use, call in uses.items()})
         for use in uses:
             report.compare(f"{self.name}, {use}", times[f"edge3d {use}"], fastest(times))
-        if seconds := cpp_seconds(self.plan, self.clouds):
-            report.compare(f"{self.name}, from C++", seconds, fastest(times))
+        seconds = cpp_seconds(self.plan, self.clouds)
+        report.compare(f"{self.name}, from C++", seconds, fastest(times))
         for isa in native.supported_isas()[:-1]:
             with native.forced_isa(isa):
                 ours = medians({isa: in_rotation(self.engine, self.clouds)})[isa]

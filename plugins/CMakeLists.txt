@@ -31,6 +31,6 @@ endif()
 
 if(SKBUILD)
   edge3d_add_host(edge3d_training edge3d_training_kernels hosts/c_api/c_api.cpp)
-else()
-  add_subdirectory(runtime)
 endif()
+
+add_subdirectory(runtime)

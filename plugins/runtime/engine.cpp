@@ -1,10 +1,7 @@
-#include <algorithm>
-#include <cstring>
+#include <cmath>
+#include <numeric>
 
-#include "core/error.h"
-#include "core/object_checks.h"
-#include "core/operator.h"
-#include "core/points.h"
+#include "runtime/feeding.h"
 #include "runtime/session.h"
 
 namespace edge3d {
@@ -22,45 +19,48 @@ Status guarded(const Body& body) {
   }
 }
 
-std::unique_ptr<Session> open_session(const Plan& plan, [[maybe_unused]] int threads) {
-#ifdef EDGE3D_WITH_ONNXRUNTIME
-  if (plan.backend == "onnxruntime") return open_onnxruntime(plan, threads);
+std::unique_ptr<Session> open_session(const Plan& plan, int threads) {
+  if (plan.backend == "onnxruntime") return open_onnxruntime(plan, threads, false);
+#ifdef EDGE3D_WITH_CUDA
+  if (plan.backend == "onnxruntime-cuda") return open_onnxruntime(plan, threads, true);
 #endif
 #ifdef EDGE3D_WITH_TENSORRT
   if (plan.backend == "tensorrt") return open_tensorrt(plan);
 #endif
+  require(plan.backend != "torch",
+          "a torch plan runs only in Python. Build it with another --backend.");
   fail(
-      "this library cannot run the ", plan.backend,
-      " back end. It takes onnxruntime and tensorrt plans, where it was compiled with their SDKs.");
+      "this library was compiled without what the ", plan.backend,
+      " back end needs. Install edge3d again where there are nvcc and, for TensorRT, its headers.");
 }
 
-void check_ports(const Plan& plan) {
-  const auto takes_points = [](const Port& port) {
-    return port.dtype == "float32" && port.shape.size() == 3 &&
-           ((port.layout == "BNC" && port.shape[2] == 3) ||
-            (port.layout == "BCN" && port.shape[1] == 3));
-  };
-  require(plan.inputs.size() == 1 && takes_points(plan.inputs[0]),
-          "edge3d::Engine runs models of one cloud. Load this plan in TensorRT or ONNX Runtime "
-          "itself.");
-  for (const Port& port : plan.outputs) {
-    require(port.dtype == "float32" || port.dtype == "int64", port.name,
-            " must be float32 or int64");
-  }
+void list_boxes(Result& result) {
+  const Output *boxes = result.find("boxes"), *scores = result.find("scores"),
+               *labels = result.find("labels");
+  const size_t rows = scores ? scores->floats.size() : 0;
+  // Other people's detectors may give other types or shapes, which only `outputs` then holds.
+  if (!boxes || !labels || rows == 0 || scores->shape.size() != 2 ||
+      boxes->floats.size() != 7 * rows || element_count(labels->shape) != rows)
+    return;
+  result.boxes.reserve(rows);
+  with_type(labels->type, "labels", [&]<class T>(T) {
+    for (size_t row = 0; row < rows; ++row) {
+      const float* box = &boxes->floats[7 * row];
+      if (scores->floats[row] > 0) {
+        result.boxes.push_back({row / scores->shape[1], box[0], box[1], box[2], box[3], box[4],
+                                box[5], box[6], scores->floats[row], size_t(labels->as<T>()[row])});
+      }
+    }
+  });
 }
 
-// Copies a cloud's points, `point_step` floats apart with their coordinates `axis_step` apart, and
-// fills up to `count` with absent ones. Returns how many are present.
-size_t pack(const Cloud& cloud, size_t count, size_t point_step, size_t axis_step, float* target) {
-  size_t present = 0;
-  for (size_t i = 0; i < count; ++i, target += point_step) {
-    Point p{kNaN, kNaN, kNaN};
-    if (i < cloud.count)
-      std::memcpy(&p, static_cast<const char*>(cloud.xyz) + i * cloud.stride, sizeof p);
-    target[0] = p.x, target[axis_step] = p.y, target[2 * axis_step] = p.z;
-    present += is_present(p);
-  }
-  return present;
+// Empty unless the first output has a row of scores for that cloud.
+std::span<const float> class_scores(const Result& result, size_t cloud) {
+  if (result.outputs.empty() || result.outputs[0].shape.size() != 2) return {};
+  const std::span scores(result.outputs[0].floats);
+  const size_t classes = result.outputs[0].shape[1];
+  if (classes == 0 || cloud >= scores.size() / classes) return {};
+  return scores.subspan(cloud * classes, classes);
 }
 
 }  // namespace
@@ -79,63 +79,86 @@ Status Engine::open(const std::string& path, int threads) {
   return guarded([&] {
     require(1 <= threads && threads <= 1024, "threads must be from 1 to 1024");
     auto loaded = std::make_unique<Loaded>(Loaded{Plan::read(path), nullptr});
-    check_ports(loaded->plan);
     loaded->session = open_session(loaded->plan, threads);
     loaded_ = std::move(loaded);
   });
 }
 
-const std::vector<std::string>& Engine::labels() const {
-  static const std::vector<std::string> kNone;
-  return loaded_ ? loaded_->plan.labels : kNone;
+const Plan& Engine::plan() const {
+  static const Plan kNone{};
+  return loaded_ ? loaded_->plan : kNone;
 }
 
-Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
+const std::vector<std::string>& Engine::labels() const { return plan().labels; }
+const std::vector<Port>& Engine::inputs() const { return plan().inputs; }
+const std::vector<Port>& Engine::outputs() const { return plan().outputs; }
+
+// `feed` gives the tensor for a port, and may make it in that port's storage.
+template <class Feed>
+Status Engine::run_on(const Feed& feed, Result& result) const {
+  result.boxes.clear();
   const Status status = guarded([&] {
     require(bool(loaded_), "no engine is open. Call open() first.");
-    require(clouds && count > 0, "the batch is empty. Skip this frame.");
-    const Plan& plan = loaded_->plan;
-    size_t points = 0;
-    for (const Cloud& cloud : std::span(clouds, count)) {
-      require(cloud.xyz && cloud.count > 0, "a cloud is empty. Leave it out.");
-      require(cloud.count <= kMaxPoints, "a cloud may have at most ", kMaxPoints, " points");
-      require(cloud.stride >= sizeof(Point), "a cloud's stride is in bytes, and at least 12");
-      require(plan.inputs[0].absent_rows_safe || cloud.count == clouds->count,
-              "this model takes no absent points, so a batch's clouds must be of one size");
-      points = std::max(points, cloud.count);
+    result.feeds_.resize(inputs().size());
+    result.packed_.resize(inputs().size());
+    for (size_t i = 0; const Port& port : inputs()) {
+      result.feeds_[i] = feed(port, result.packed_[i]);
+      check_input(port, result.feeds_[i++]);
     }
-
-    const bool is_channel_last = plan.inputs[0].layout == "BNC";
-    result.input_.resize(count * points * 3);
-    for (size_t i = 0; i < count; ++i) {
-      float* target = result.input_.data() + i * points * 3;
-      const size_t present = is_channel_last ? pack(clouds[i], points, 3, 1, target)
-                                             : pack(clouds[i], points, 1, points, target);
-      require(present > 0, "cloud ", i, " has no finite point. Leave it out.");
-      require(present == points || plan.inputs[0].absent_rows_safe, "cloud ", i,
-              " has points that are not finite, which this model does not ignore. Remove them.");
+    result.outputs.resize(outputs().size());
+    for (size_t i = 0; const Port& port : outputs()) {
+      result.outputs[i].name = port.name;
+      result.outputs[i++].type = port.type;
     }
-    if (plan.inputs[0].is_centred) {
-      check_objects(reinterpret_cast<const Point*>(result.input_.data()), count, points,
-                    plan.inputs[0].grid_side);
-    }
-    result.outputs.resize(plan.outputs.size());
-    for (size_t i = 0; i < plan.outputs.size(); ++i) result.outputs[i].name = plan.outputs[i].name;
-    Session::Shape shape{int64_t(count), int64_t(points), 3};
-    if (!is_channel_last) std::swap(shape[1], shape[2]);
-    loaded_->session->run(result.input_.data(), shape, result.outputs);
+    loaded_->session->run(result.feeds_, result.outputs);
+    result.unknown_below_ = plan().unknown_below;
+    if (plan().task == "detect") list_boxes(result);
   });
-  if (!status.ok())
-    result.outputs.clear();  // The last frame's answer must not pass for this one's.
+  // The last frame's answer must not pass for this one's.
+  if (!status.ok()) result.outputs.clear();
   return status;
 }
 
+Status Engine::run(const Cloud* clouds, size_t count, Result& result) const {
+  const auto feed = [&](const Port& port, Storage& storage) {
+    require(clouds && count > 0, "the batch is empty. Skip this frame.");
+    return from_clouds(port, {clouds, count}, storage);
+  };
+  return run_on(feed, result);
+}
+
+Status Engine::run_tensors(const NamedTensor* tensors, size_t count, Result& result) const {
+  const std::span given(tensors, count);
+  const auto feed = [&](const Port& port, Storage& storage) {
+    // A misspelt name must not leave an input at its default.
+    for (const NamedTensor& tensor : given) {
+      require(std::ranges::count(inputs(), tensor.name, &Port::name), "the engine has no input ",
+              tensor.name, ". See its inputs().");
+    }
+    return from_tensors(port, given, storage);
+  };
+  return run_on(feed, result);
+}
+
+const Output* Result::find(std::string_view name) const {
+  const auto found = std::ranges::find(outputs, name, &Output::name);
+  return found == outputs.end() ? nullptr : &*found;
+}
+
 int Result::best_class(size_t cloud) const {
-  if (outputs.empty() || outputs[0].shape.size() != 2) return -1;
-  const size_t classes = outputs[0].shape[1];
-  if (classes == 0 || cloud >= outputs[0].floats.size() / classes) return -1;
-  const float* scores = outputs[0].floats.data() + cloud * classes;
-  return int(std::max_element(scores, scores + classes) - scores);
+  const auto scores = class_scores(*this, cloud);
+  return scores.empty() ? -1 : int(std::ranges::max_element(scores) - scores.begin());
+}
+
+// The softmax, unless the model has already applied one. See edge3d/tasks/classify.py.
+float Result::confidence(size_t cloud) const {
+  const auto scores = class_scores(*this, cloud);
+  if (scores.empty()) return 0;
+  const auto [least, best] = std::ranges::minmax(scores);
+  if (least >= 0 && std::abs(std::reduce(scores.begin(), scores.end()) - 1) <= 1e-3f) return best;
+  float total = 0;
+  for (const float score : scores) total += std::exp(score - best);
+  return 1 / total;
 }
 
 }  // namespace edge3d

@@ -1,13 +1,12 @@
 #include "runtime/plan.h"
 
-#include <openssl/sha.h>
-
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "core/error.h"
+#include "runtime/elements.h"
+#include "runtime/libraries.h"
 
 namespace edge3d {
 namespace {
@@ -19,7 +18,8 @@ constexpr std::string_view kMarker = "edge3d-engine:";
 constexpr std::string_view kChecksumField =
     "\x72\x51\x0a\x0d"
     "edge3d.sha256\x12\x40";
-constexpr size_t kTrailerBytes = kChecksumField.size() + 2 * SHA256_DIGEST_LENGTH;
+constexpr size_t kDigestBytes = 32;
+constexpr size_t kTrailerBytes = kChecksumField.size() + 2 * kDigestBytes;
 
 std::string read_file(const std::string& path) {
   std::error_code error;
@@ -33,8 +33,10 @@ std::string read_file(const std::string& path) {
 }
 
 std::string sha256(std::string_view bytes) {
-  unsigned char digest[SHA256_DIGEST_LENGTH];
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), digest);
+  unsigned char digest[kDigestBytes];
+  using Sha256 = unsigned char*(const void*, size_t, unsigned char*);
+  static const auto hash = openssl().function<Sha256>("SHA256");
+  hash(bytes.data(), bytes.size(), digest);
   std::string hex;
   for (const unsigned char byte : digest)
     hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
@@ -60,23 +62,43 @@ void upgrade_version_1(nlohmann::json& manifest) {
   const bool is_own_network = outputs == "scores " || outputs == "labels scores nearest ";
   for (auto& port : manifest.at("inputs")) {
     const auto& shape = port.at("shape");
-    if (shape.size() == 3 && (shape[1] == 3 || shape[2] == 3))
+    if (shape.size() == 3 && (shape[1] == 3 || shape[2] == 3)) {
       port["layout"] = shape[2] == 3 ? "BNC" : "BCN";
+      port["fields"] = {"x", "y", "z"};
+    }
     port["absent_rows_safe"] = is_own_network && port.at("is_centred");
   }
+}
+
+bool states(const nlohmann::json& entry, const char* key) {
+  return entry.contains(key) && !entry[key].is_null();
+}
+
+// Leaves `target` as it is unless the entry states it.
+template <class T>
+void read_stated(const nlohmann::json& entry, const char* key, T& target) {
+  if (states(entry, key)) entry[key].get_to(target);
 }
 
 std::vector<Port> read_ports(const nlohmann::json& list) {
   std::vector<Port> ports;
   for (const auto& entry : list) {
-    Port& port = ports.emplace_back(Port{entry.at("name"), entry.at("dtype"), {}, ""});
-    if (entry.contains("layout") && !entry["layout"].is_null()) port.layout = entry["layout"];
-    port.absent_rows_safe = entry.value("absent_rows_safe", false);
-    port.is_centred = entry.at("is_centred");
-    if (entry.contains("grid_side") && !entry["grid_side"].is_null())
-      port.grid_side = entry["grid_side"];
+    Port& port = ports.emplace_back();
+    port.name = entry.at("name");
+    const std::string dtype = entry.at("dtype");
+    const auto* kind = std::ranges::find(kElementKinds, dtype, &ElementKind::name);
+    require(kind != std::end(kElementKinds), port.name, " is ", dtype, ". Cast it to a number.");
+    port.type = kind->type;
     for (const auto& size : entry.at("shape"))
       port.shape.push_back(size.is_string() ? -1 : size.get<int64_t>());
+    read_stated(entry, "layout", port.layout);
+    read_stated(entry, "fields", port.fields);
+    read_stated(entry, "absent_rows_safe", port.absent_rows_safe);
+    read_stated(entry, "is_centred", port.is_centred);
+    read_stated(entry, "grid_side", port.grid_side);
+    read_stated(entry, "categories", port.categories);
+    if (states(entry, "default")) port.default_category = entry["default"].get<int64_t>();
+    port.is_sweep = states(entry, "bounds");
   }
   return ports;
 }
@@ -99,7 +121,9 @@ Plan Plan::read(const std::string& path) {
       if (manifest.at("format") == 1) upgrade_version_1(manifest);
       plan.inputs = read_ports(manifest.at("inputs"));
       plan.outputs = read_ports(manifest.at("outputs"));
-      if (!manifest.at("labels").is_null()) plan.labels = manifest.at("labels");
+      read_stated(manifest, "labels", plan.labels);
+      read_stated(manifest, "task", plan.task);
+      read_stated(manifest["settings"], "unknown_below", plan.unknown_below);
       return plan;
     }
   } catch (const nlohmann::json::exception&) {

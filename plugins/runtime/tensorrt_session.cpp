@@ -5,7 +5,7 @@
 #include <cstring>
 #include <mutex>
 
-#include "core/error.h"
+#include "runtime/libraries.h"
 #include "runtime/session.h"
 
 extern "C" nvinfer1::IPluginCreatorInterface* const* getCreators(int32_t& count);
@@ -15,6 +15,7 @@ namespace {
 
 // A further output, only in a plan whose manifest is too long for the network's name.
 constexpr const char* kManifestOutput = "edge3d_manifest";
+constexpr int64_t kSparePoints = 256;
 
 void check(cudaError_t status) {
   if (status != cudaSuccess)
@@ -27,16 +28,31 @@ class Logger final : public nvinfer1::ILogger {
   }
 };
 
-// TensorRT keeps the logger and the creators for the whole process.
+// NVIDIA's own, which scatter reductions need. A machine without them can still run other plans.
+void register_nvidias_plugins(nvinfer1::ILogger& logger) {
+  try {
+    using Initialize = bool(void*, const char*);
+    tensorrt_plugins(NV_TENSORRT_MAJOR).function<Initialize>("initLibNvInferPlugins")(&logger, "");
+  } catch (const Error&) {
+  }
+}
+
 nvinfer1::IRuntime* create_runtime() {
-  static Logger& logger = *[] {
+  static const SharedLibrary library = tensorrt(NV_TENSORRT_MAJOR);
+  // TensorRT keeps the logger and the creators for the whole process.
+  static nvinfer1::ILogger* const logger = [] {
+    auto* registry = library.function<decltype(getPluginRegistry)>("getPluginRegistry")();
     int32_t count = 0;
     auto* const* creators = getCreators(count);
     // This fails harmlessly where the host has already loaded the plugin library.
-    for (int i = 0; i < count; ++i) getPluginRegistry()->registerCreator(*creators[i], "edge3d");
-    return new Logger;
+    for (int i = 0; i < count; ++i) registry->registerCreator(*creators[i], "edge3d");
+    auto* logger = new Logger;
+    register_nvidias_plugins(*logger);
+    return logger;
   }();
-  return nvinfer1::createInferRuntime(logger);
+  const auto create =
+      library.function<decltype(createInferRuntime_INTERNAL)>("createInferRuntime_INTERNAL");
+  return static_cast<nvinfer1::IRuntime*>(create(logger, NV_TENSORRT_VERSION));
 }
 
 // Device memory, and pinned memory to copy it through. It only grows.
@@ -62,10 +78,24 @@ class Buffer {
   size_t capacity_ = 0;
 };
 
-// Calls take turns, since they share buffers and one execution context.
+// Whether its one cloud may be lengthened with absent points, and no output's shape would show it.
+bool takes_padding(const Plan& plan) {
+  const Port& cloud = plan.inputs[0];
+  const auto is_fixed_but_for_batch = [](const Port& port) {
+    return port.shape.empty() ||
+           std::find(port.shape.begin() + 1, port.shape.end(), -1) == port.shape.end();
+  };
+  return cloud.layout == "BNC" && cloud.type == ElementType::kFloat32 && cloud.absent_rows_safe &&
+         std::all_of(plan.inputs.begin() + 1, plan.inputs.end(), is_fixed_but_for_batch) &&
+         std::ranges::all_of(plan.outputs, is_fixed_but_for_batch);
+}
+
+// Calls take turns, since they share buffers and one execution context. From the second call with
+// the same shapes, the copies and the network are one CUDA graph.
 class TensorRtSession final : public Session {
  public:
-  explicit TensorRtSession(const Plan& plan) : plan_(plan), output_buffers_(plan.outputs.size()) {
+  explicit TensorRtSession(const Plan& plan)
+      : plan_(plan), inputs_(plan.inputs.size()), outputs_(plan.outputs.size()) {
     check(cudaGetDevice(&device_));  // TensorRT can crash where there is no driver.
     cudaStream_t stream = nullptr;
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -83,63 +113,139 @@ class TensorRtSession final : public Session {
       manifest_buffer_.reserve(engine_->getTensorShape(kManifestOutput).d[0] * sizeof(int32_t));
       context_->setTensorAddress(kManifestOutput, manifest_buffer_.device.get());
     }
+    if (!plan.inputs.empty() && takes_padding(plan) && plan.inputs[0].shape[1] < 0) {
+      const char* name = plan.inputs[0].name.c_str();
+      most_points_ = engine_->getProfileShape(name, 0, nvinfer1::OptProfileSelector::kMAX).d[1];
+    }
   }
 
-  void run(const float* input, const Shape& shape, std::vector<Output>& outputs) override {
+  void run(std::span<const NamedTensor> inputs, std::vector<Output>& outputs) override {
     const std::lock_guard turn(mutex_);
     check(cudaSetDevice(device_));
-    upload(input, shape);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      bind_output(plan_.outputs[i], outputs[i], output_buffers_[i]);
-    require(context_->enqueueV3(stream_.get()),
-            "TensorRT could not run the engine; its log is on stderr");
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Buffer& buffer = output_buffers_[i];
-      const size_t bytes = room_in(outputs[i], plan_.outputs[i]).second;
-      check(cudaMemcpyAsync(buffer.pinned.get(), buffer.device.get(), bytes, cudaMemcpyDeviceToHost,
-                            stream_.get()));
+    bool is_like_the_last = is_bound_;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const TensorShape shape = i == 0 ? padded(inputs[i].shape) : inputs[i].shape;
+      std::vector<int64_t>& bound = inputs_[i].shape;
+      is_like_the_last &= std::ranges::equal(bound, std::span(shape.data(), shape.size()));
+      bound.assign(shape.data(), shape.data() + shape.size());
     }
-    check(cudaStreamSynchronize(stream_.get()));
+    // Capturing waits for a second call like the first. By then TensorRT has done the work that
+    // follows a change of shape, which cannot be captured.
+    if (!is_like_the_last) {
+      bind();
+    } else if (!graph_ && can_capture_) {
+      capture();
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) stage(inputs[i], inputs_[i]);
+    const bool is_queued =
+        graph_ ? cudaGraphLaunch(graph_.get(), stream_.get()) == cudaSuccess : enqueue();
+    check(cudaStreamSynchronize(stream_.get()));  // Even so: the next call may move the buffers.
+    require(is_queued, "TensorRT could not run the engine; its log is on stderr");
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const auto [target, bytes] = room_in(outputs[i], plan_.outputs[i]);
-      if (bytes) std::memcpy(target, output_buffers_[i].pinned.get(), bytes);
+      outputs[i].shape = outputs_[i].shape;
+      if (const auto room = room_in(outputs[i]); !room.empty())
+        std::memcpy(room.data(), outputs_[i].buffer.pinned.get(), room.size());
     }
   }
 
  private:
-  void upload(const float* input, const Shape& shape) {
-    const char* name = plan_.inputs[0].name.c_str();
-    require(context_->setInputShape(name, nvinfer1::Dims{3, {shape[0], shape[1], shape[2]}}),
-            "the plan does not take ", shape[0], "x", shape[1], "x", shape[2],
-            ". Build it with other --min-shapes or --max-shapes.");
-    const size_t bytes = shape[0] * shape[1] * shape[2] * sizeof(float);
-    input_buffer_.reserve(bytes);
-    std::memcpy(input_buffer_.pinned.get(), input, bytes);
-    check(cudaMemcpyAsync(input_buffer_.device.get(), input_buffer_.pinned.get(), bytes,
-                          cudaMemcpyHostToDevice, stream_.get()));
-    context_->setTensorAddress(name, input_buffer_.device.get());
+  struct Binding {
+    std::vector<int64_t> shape;
+    size_t bytes = 0;
+    Buffer buffer;
+  };
+
+  // A sensor's frames differ in size. They are padded to one, which changes only when a frame
+  // outgrows it or would leave most of it empty.
+  TensorShape padded(TensorShape shape) const {
+    if (most_points_ == 0 || shape[1] > most_points_) return shape;
+    const int64_t count = shape[1], last = is_bound_ ? inputs_[0].shape[1] : 0;
+    const bool still_suits = count <= last && last <= 2 * count + 2 * kSparePoints;
+    shape[1] = still_suits ? last : std::min(count + count / 8 + kSparePoints, most_points_);
+    return shape;
   }
 
-  void bind_output(const Port& port, Output& output, Buffer& buffer) {
-    const nvinfer1::Dims dims = context_->getTensorShape(port.name.c_str());
-    require(dims.nbDims >= 0, "the plan has no output ", port.name);
-    output.shape.assign(dims.d, dims.d + dims.nbDims);
-    for (const int64_t size : output.shape)
-      require(size >= 0, "the size of ", port.name, " depends on the data");
-    buffer.reserve(room_in(output, port).second);
-    context_->setTensorAddress(port.name.c_str(), buffer.device.get());
+  void bind() {
+    is_bound_ = false;
+    graph_.reset();
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const std::vector<int64_t>& shape = inputs_[i].shape;
+      nvinfer1::Dims dims{int32_t(shape.size()), {}};
+      std::ranges::copy(shape, dims.d);
+      if (!context_->setInputShape(plan_.inputs[i].name.c_str(), dims)) {
+        fail("the plan does not take ", plan_.inputs[i].name, " as ", shape_text(shape),
+             ". Build it with other --min-shapes or --max-shapes.");
+      }
+      give_memory(plan_.inputs[i], inputs_[i]);
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Port& port = plan_.outputs[i];
+      const nvinfer1::Dims dims = context_->getTensorShape(port.name.c_str());
+      require(dims.nbDims >= 0, "the plan has no output ", port.name, " for these inputs");
+      outputs_[i].shape.assign(dims.d, dims.d + dims.nbDims);
+      for (const int64_t size : outputs_[i].shape)
+        require(size >= 0, "the size of ", port.name, " depends on the data");
+      give_memory(port, outputs_[i]);
+    }
+    is_bound_ = true;
+  }
+
+  void give_memory(const Port& port, Binding& binding) {
+    binding.bytes = element_count(binding.shape) * kind_of(port.type).bytes;
+    binding.buffer.reserve(binding.bytes);
+    context_->setTensorAddress(port.name.c_str(), binding.buffer.device.get());
+  }
+
+  static void stage(const NamedTensor& input, const Binding& binding) {
+    auto* target = static_cast<char*>(binding.buffer.pinned.get());
+    const auto* source = static_cast<const char*>(input.data);
+    const size_t items = input.shape.size() ? input.shape[0] : 1;
+    const size_t given = byte_count(input) / items, room = binding.bytes / items;
+    for (size_t item = 0; item < items; ++item, target += room, source += given) {
+      std::memcpy(target, source, given);
+      std::memset(target + given, 0xFF, room - given);  // As floats, NaN.
+    }
+  }
+
+  bool enqueue() {
+    const auto copy = [&](const auto& target, const auto& source, size_t bytes) {
+      return cudaMemcpyAsync(target.get(), source.get(), bytes, cudaMemcpyDefault, stream_.get()) ==
+             cudaSuccess;
+    };
+    bool succeeded = true;
+    for (const Binding& x : inputs_) succeeded &= copy(x.buffer.device, x.buffer.pinned, x.bytes);
+    succeeded = succeeded && context_->enqueueV3(stream_.get());
+    for (const Binding& x : outputs_) succeeded &= copy(x.buffer.pinned, x.buffer.device, x.bytes);
+    return succeeded;
+  }
+
+  // Some networks, such as those with a loop, cannot be captured. They are enqueued every time.
+  void capture() {
+    check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal));
+    const bool is_queued = enqueue();
+    cudaGraph_t captured = nullptr;
+    cudaGraphExec_t graph = nullptr;
+    can_capture_ = cudaStreamEndCapture(stream_.get(), &captured) == cudaSuccess && is_queued &&
+                   cudaGraphInstantiate(&graph, captured, 0) == cudaSuccess;
+    graph_.reset(graph);
+    if (captured) cudaGraphDestroy(captured);
+    cudaGetLastError();  // Or one of our kernels would report it as its own.
   }
 
   const Plan& plan_;
   int device_ = 0;
   std::mutex mutex_;
   std::unique_ptr<CUstream_st, cudaError_t (*)(cudaStream_t)> stream_{nullptr, cudaStreamDestroy};
-  Buffer input_buffer_, manifest_buffer_;
-  std::vector<Buffer> output_buffers_;
+  std::vector<Binding> inputs_, outputs_;
+  Buffer manifest_buffer_;
+  int64_t most_points_ = 0;  // That the plan takes. Zero if its cloud is not to be padded.
+  bool is_bound_ = false, can_capture_ = true;
   // Each must outlive the next.
   std::unique_ptr<nvinfer1::IRuntime> runtime_;
   std::unique_ptr<nvinfer1::ICudaEngine> engine_;
   std::unique_ptr<nvinfer1::IExecutionContext> context_;
+  std::unique_ptr<CUgraphExec_st, cudaError_t (*)(cudaGraphExec_t)> graph_{nullptr,
+                                                                           cudaGraphExecDestroy};
 };
 
 }  // namespace

@@ -31,6 +31,8 @@ static_assert(ours::kInvalidArgument == ORT_INVALID_ARGUMENT);
 static_assert(ours::kVariadic == INPUT_OUTPUT_VARIADIC);
 static_assert(ours::kUndefinedType == ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED);
 static_assert(ours::kDefaultMemory == OrtMemTypeDefault);
+static_assert(ours::kDeviceAllocator == OrtDeviceAllocator);
+static_assert(ours::kLogFatalOnly == ORT_LOGGING_LEVEL_FATAL);
 """
 
 

@@ -2,7 +2,6 @@
 // JSON.
 //
 //   endure engine.plan FRAMES
-#include <dlfcn.h>
 #include <edge3d/engine.h>
 
 #include <algorithm>
@@ -11,26 +10,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
-#include <new>
 #include <random>
 #include <thread>
 
+#include "allocations.h"
+
 namespace {
-
-// ONNX Runtime allocates on every call, so only requests made from libedge3d's code are counted.
-std::atomic<bool> counting = false;
-std::atomic<long> own_allocations = 0;
-
-void* allocate(size_t bytes, size_t alignment, void* caller) {
-  Dl_info from, ours;
-  if (counting && dladdr(caller, &from) &&
-      dladdr(dlsym(RTLD_DEFAULT, "RegisterCustomOps"), &ours)) {
-    own_allocations += from.dli_fbase == ours.dli_fbase;
-  }
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, std::max<size_t>(bytes, 1))) throw std::bad_alloc();
-  return memory;
-}
 
 long resident_bytes() {
   long size = 0, resident = 0;
@@ -41,11 +26,6 @@ long resident_bytes() {
 constexpr size_t kMostPoints = 3000, kKinds = 64;
 
 }  // namespace
-
-void* operator new(size_t bytes) { return allocate(bytes, 16, __builtin_return_address(0)); }
-void* operator new(size_t bytes, std::align_val_t alignment) {
-  return allocate(bytes, std::max<size_t>(size_t(alignment), 16), __builtin_return_address(0));
-}
 
 int main(int, char** argv) {
   edge3d::Engine engine;

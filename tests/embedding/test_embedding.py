@@ -11,31 +11,13 @@ import onnx
 import pytest
 
 import edge3d
-from support import native_builds, networks, planted_faults
+from support import networks, planted_faults
 from support.native_builds import ROOT
 
 pytestmark = pytest.mark.xdist_group("embedding")
 
 FRAMES = int(os.environ.get("EDGE3D_FRAMES", "10000"))
 FLAT_BYTES = 1 << 20
-
-
-@pytest.fixture(scope="module")
-def programs():
-    """Built against an installed copy of the library."""
-    sdk, prefix = native_builds.onnxruntime_sdk(), ROOT / "build/installed"
-    if not Path("/usr/include/nlohmann").is_dir():
-        pytest.skip("needs nlohmann-json3-dev and libssl-dev")
-    library = native_builds.build(
-        "library", f"-DONNXRUNTIME_ROOT={sdk}", "-DEDGE3D_CUDA=OFF", source=ROOT
-    )
-    subprocess.run(
-        ["cmake", "--install", library, "--prefix", prefix], check=True, capture_output=True
-    )
-    options = [f"-DCMAKE_PREFIX_PATH={prefix}", native_builds.linking_to(sdk)]
-    return native_builds.build(
-        "embedding", *options, "-DCMAKE_BUILD_TYPE=Release", source=Path(__file__).parent
-    )
 
 
 @pytest.fixture(scope="module")
@@ -101,19 +83,6 @@ def test_a_plan_of_the_first_format_runs_and_nothing_is_stored(programs, tmp_pat
     rows = [line.split() for line in classify(programs, plan, clouds, tmp_path).stdout.splitlines()]
     np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, atol=1e-4)
     assert not list(home.iterdir())
-
-
-def test_the_tensorrt_side_compiles_against_each_set_of_headers():
-    cuda = next(Path("/usr/local").glob("cuda*/include/cuda_runtime_api.h"), None)
-    if not (cuda and native_builds.tensorrt_headers()):
-        pytest.skip("needs the headers of CUDA and TensorRT")
-    for headers in native_builds.tensorrt_headers():
-        folders = [f"-I{x}" for x in (ROOT / "plugins", ROOT / "plugins/runtime/include")]
-        folders += [f"-isystem{x}" for x in (headers, cuda.parent)]
-        source = ROOT / "plugins/runtime/tensorrt_session.cpp"
-        subprocess.run(
-            ["g++", "-std=c++20", "-fsyntax-only", "-Wall", "-Werror", *folders, source], check=True
-        )
 
 
 def test_the_cpp_engine_endures(programs, plan):

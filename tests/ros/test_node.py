@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from edge3d import backends, pretrained
+from edge3d import pretrained
 from support import graphs, ros, stated_models
 
 pytestmark = pytest.mark.xdist_group("ros")
@@ -23,9 +23,7 @@ def needs_ros():
 
 
 def shipped(name, folder):
-    plan = graphs.plan_of(onnx.load(pretrained.path_of(name)), int1=True)
-    backends.named("onnxruntime").save(plan, folder / "engine.plan")
-    return folder / "engine.plan"
+    return graphs.saved_plan(onnx.load(pretrained.path_of(name)), folder, int1=True)
 
 
 def test_a_detector_gives_the_engines_boxes_skips_bad_frames_and_ends_cleanly(tmp_path):

@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 import torch
 
+from edge3d import backends
 from edge3d.backends.base import ShapeRange
 from edge3d.backends.onnxruntime.cpu import stock_session
 from edge3d.backends.torch.program import Network, Program
@@ -55,6 +56,12 @@ def lower_baseline(proto, **options):
 def plan_of(proto, backend="onnxruntime", **precision):
     source = ModelFile(Path("model.onnx"), None, "", proto)
     return make_plan(lower(proto, backend=backend, **precision), source, Path(), ShapeRange())
+
+
+def saved_plan(proto, folder, **precision):
+    """Unlike `edge3d.build`, it spends no time on checks."""
+    backends.named("onnxruntime").save(plan_of(proto, **precision), folder / "engine.plan")
+    return folder / "engine.plan"
 
 
 def engine_of(proto, backend="onnxruntime", threads=1, **precision):

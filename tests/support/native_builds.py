@@ -2,10 +2,12 @@
 
 import fcntl
 import functools
+import importlib.util
 import os
 import platform
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -28,9 +30,15 @@ def onnxruntime_sdk():
     return sdk
 
 
-def linking_to(sdk):
-    """The SDK may have been built for a newer C++ library than the system's, and bring its own."""
-    return f"-DCMAKE_EXE_LINKER_FLAGS=-L{sdk}/lib -Wl,-rpath,{sdk}/lib"
+def against_installed_library(name, source):
+    """Builds a project that finds the C++ library which pip installed."""
+    if not Path(sys.prefix, "lib/libedge3d.so").exists():
+        pytest.skip("needs the C++ library in this environment: run `make develop`")
+    runtime = Path(importlib.util.find_spec("onnxruntime").origin).parent
+    if not runtime.is_relative_to(sys.prefix):  # The library looks only in its own environment.
+        os.environ["EDGE3D_ONNXRUNTIME"] = str(next(runtime.glob("capi/libonnxruntime.so*")))
+    options = [f"-DCMAKE_PREFIX_PATH={sys.prefix}", "-DCMAKE_BUILD_TYPE=Release"]
+    return build(name, *options, source=source)
 
 
 def build(name, *options, source=ROOT / "tests/native"):
