@@ -12,6 +12,7 @@ import numpy as np
 
 from edge3d import cli, ops
 from edge3d_train import data
+from edge3d_train.checkpoint import BEST, Checkpoint
 from harness import SHARED, scratch_path
 
 RUNS = Path("runs")
@@ -29,16 +30,19 @@ def edge3d(*arguments: object) -> Any:
     return json.loads(output.getvalue())
 
 
-def engine_of(run: str) -> Path:
-    model, plan = RUNS / run / "model.onnx", RUNS / run / "engine.plan"
-    if not plan.exists() or plan.stat().st_mtime < (RUNS / run / "best.pt").stat().st_mtime:
-        edge3d("export", RUNS / run, "-o", model)
+def engine_of(run: str, votes: int = 1) -> Path:
+    """Of a name in runs/, or else of the shipped checkpoint of that name."""
+    folder = RUNS / run
+    checkpoint = Checkpoint.locate(folder if (folder / BEST).exists() else run)
+    model, plan = folder / f"votes{votes}.onnx", folder / f"votes{votes}.plan"
+    if not plan.exists() or plan.stat().st_mtime < checkpoint.stat().st_mtime:
+        edge3d("export", checkpoint, "-o", model, *["--votes", votes] * (votes > 1))
         edge3d("build", model, "-o", plan, *["--int1"] * ("-binary-" in run))
     return plan
 
 
-def evaluate(run: str, path: Path, *options: object) -> Any:
-    return edge3d("eval", engine_of(run), "--data", path, *options)
+def evaluate(run: str, path: Path, *options: object, votes: int = 1) -> Any:
+    return edge3d("eval", engine_of(run, votes), "--data", path, *options)
 
 
 def as_pack(name: str, test: data.Dataset, clouds: list[np.ndarray]) -> Path:
@@ -61,12 +65,14 @@ def points_turned_as_grids(name: str) -> Path:
     return as_pack(name, points, clouds)
 
 
-def score(run: str) -> str:
+def score(run: str, votes: int) -> str:
     if run.endswith("shapenet"):
         found = evaluate(run, pack("shapenet_part_test"))
         return f"mIoU {found['instance_miou']:.2%}, by category {found['category_miou']:.2%}"
     if run.endswith("sydney"):
-        folds = [evaluate(f"{run}.fold{n}", pack("sydney"), "--fold", n) for n in range(4)]
+        folds = [
+            evaluate(f"{run}.fold{n}", pack("sydney"), "--fold", n, votes=votes) for n in range(4)
+        ]
         f1 = [x["weighted_f1"] for x in folds]
         return f"weighted F1 {statistics.mean(f1):.3f} ({', '.join(f'{x:.3f}' for x in f1)})"
     name = "modelnet10" if "modelnet10" in run else "modelnet40"
@@ -75,10 +81,10 @@ def score(run: str) -> str:
         other = "at 128 random points", as_pack("few", test, [x[:128] for x in test.clouds])
     else:
         own, other = pack(f"{name}_voxels"), ("from 1024 points", points_turned_as_grids(name))
-    found = evaluate(run, own)
+    found = evaluate(run, own, votes=votes)
     return (
         f"{found['accuracy']:.2%}, per class {found['mean_class_accuracy']:.2%}, "
-        f"{other[0]} {evaluate(run, other[1])['accuracy']:.2%}"
+        f"{other[0]} {evaluate(run, other[1], votes=votes)['accuracy']:.2%}"
     )
 
 
@@ -86,8 +92,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="*", help="names in runs/ (default: all)")
     everything = sorted({path.parent.stem for path in RUNS.glob("*/best.pt")})
-    for run in parser.parse_args().runs or everything:
-        print(f"{run}: {score(run)}", flush=True)
+    parser.add_argument("--votes", type=int, default=1, help="for the classifiers")
+    arguments = parser.parse_args()
+    for run in arguments.runs or everything:
+        print(f"{run}: {score(run, arguments.votes)}", flush=True)
 
 
 if __name__ == "__main__":
