@@ -146,25 +146,38 @@ struct alignas(8) Choice {
   int32_t value, index;
 };
 
-// The greatest value in a block of four warps, one for each scheduler, and the index that goes with
-// it. The lowest thread wins ties. Turns alternate between two rows, so each needs only one
-// barrier.
-constexpr int kChoosingThreads = 4 * kWarp;
+constexpr int kChoosingThreads = 4 * kWarp;  // A warp for each scheduler.
 
-__device__ inline Choice block_choice(const Choice& mine, int turn) {
+// Finds a block's greatest value and the index that goes with it, again and again. The lowest
+// thread wins ties. Turns alternate between two rows, so each needs only one barrier.
+class BlockChooser {
+ public:
+  __device__ BlockChooser() {
+    __shared__ Offers rows[2];
+    rows_ = kept_in_register(rows);
+    own_ = kept_in_register(rows->of_warp + warp_index());
+  }
+
+  __device__ Choice choose(const Choice& mine, int turn) const {
+    const Word best_lanes = __ballot_sync(kAllLanes, mine.value == warp_max(mine.value));
+    if ((best_lanes & (2 * me_ - 1)) == me_) own_[(turn & 1) * kWarps] = mine;
+    __syncthreads();
+    const Offers offers = rows_[turn & 1];
+    const auto better = [](Choice a, Choice b) { return b.value > a.value ? b : a; };
+    return better(better(offers.of_warp[0], offers.of_warp[1]),
+                  better(offers.of_warp[2], offers.of_warp[3]));
+  }
+
+ private:
+  static constexpr int kWarps = kChoosingThreads / kWarp;
   struct alignas(16) Offers {
-    Choice of_warp[4];
+    Choice of_warp[kWarps];
   };
-  __shared__ Offers rows[2];
-  const Word best_lanes = __ballot_sync(kAllLanes, mine.value == warp_max(mine.value));
-  const Word me = Word{1} << lane_index();
-  if ((best_lanes & (2 * me - 1)) == me) rows[turn & 1].of_warp[warp_index()] = mine;
-  __syncthreads();
-  const Offers offers = rows[turn & 1];
-  const auto better = [](Choice a, Choice b) { return b.value > a.value ? b : a; };
-  return better(better(offers.of_warp[0], offers.of_warp[1]),
-                better(offers.of_warp[2], offers.of_warp[3]));
-}
+
+  const Offers* rows_;
+  Choice* own_;
+  Word me_ = Word{1} << lane_index();
+};
 
 // The first of a thread's greatest values, as a tree of comparisons. Their indices start at
 // `first`.

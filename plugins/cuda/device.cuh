@@ -72,15 +72,29 @@ __device__ T* dynamic_shared() {
   return reinterpret_cast<T*>(memory);
 }
 
+// A shared address that the compiler must keep in a register. It would otherwise work it out again
+// inside a loop, from special registers that are slow to read. The whole warp must call this.
+template <class T>
+__device__ T* kept_in_register(T* shared) {
+  const unsigned address = __shfl_xor_sync(~0u, unsigned(__cvta_generic_to_shared(shared)), 0);
+  return static_cast<T*>(__cvta_shared_to_generic(address));
+}
+
+#define EDGE3D_BINARY_MMA(operation, on_a, on_b)                                                 \
+  asm volatile("mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32." operation                     \
+               ".popc {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"           \
+               : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])                                  \
+               : "r"(on_a a[0]), "r"(on_a a[1]), "r"(on_a a[2]), "r"(on_a a[3]), "r"(on_b b[0]), \
+                 "r"(on_b b[1]))
+
 // c[16 x 8] += popcount(a[16 x 256] ^ b[256 x 8]), in the fragments of the PTX manual. It is one
 // instruction on Orin. Hopper has only the AND form, and takes two.
 __device__ inline void mismatch_mma(const Word (&a)[4], const Word (&b)[2], int (&c)[4]) {
-#if __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 1000
-  asm volatile(
-      "mma.sync.aligned.m16n8k256.row.col.s32.b1.b1.s32.xor.popc "
-      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#if __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 900
+  EDGE3D_BINARY_MMA("xor", , );
+#elif __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1000
+  EDGE3D_BINARY_MMA("and", ~, );
+  EDGE3D_BINARY_MMA("and", , ~);
 #else
   __trap();
 #endif

@@ -25,9 +25,10 @@ __global__ void __launch_bounds__(kChoosingThreads)
 
   int64_t* indices = problem.indices + int64_t(blockIdx.x) * problem.k;
   float* kept_scores = problem.kept_scores + int64_t(blockIdx.x) * problem.k;
+  const BlockChooser chooser;
   int slot = 0;
   for (; slot < problem.k; ++slot) {
-    const Choice best = block_choice(own_choice<PerThread>(scores, first), slot);
+    const Choice best = chooser.choose(own_choice<PerThread>(scores, first), slot);
     const UprightBox<float> taken = kHoldsBoxes ? staged[best.index] : box_at(best.index);
     if (best.value == 0) break;
 #pragma unroll

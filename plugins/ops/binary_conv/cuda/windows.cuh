@@ -22,7 +22,7 @@ inline Input input_kind(const BinaryConvProblem& problem) {
 // A word of a window, from the window's first.
 struct Tap {
   int offset;
-  Word used;  // Its bits that are channels.
+  Word used;  // Its bits that are channels. Only a padded layer may rely on it.
   Place pixel;
 };
 
@@ -98,7 +98,8 @@ struct ConvJob {
     const ConvAxis* axes = layer.axes;
     const Place pixel{at.d * axes[0].dilation, at.h * axes[1].dilation, at.w * axes[2].dilation};
     const int word = by_words_.remainder(index);
-    return {int(offset_of(pixel)) + word, low_bits(layer.channels - word * kWordBits), pixel};
+    const Word used = low_bits(greater(layer.channels - word * kWordBits, 0));
+    return {int(offset_of(pixel)) + word, used, pixel};
   }
 
   // One of the windows in the pool of an output, which counts through the whole batch.

@@ -15,7 +15,7 @@ constexpr int kMostInRegisters = kWordBits * kChoosingThreads;
 template <int PerThread>
 __global__ void __launch_bounds__(kChoosingThreads) sample_in_registers(const FpsJob job) {
   const int count = job.problem.count, samples = job.problem.samples;
-  Point* cloud = dynamic_shared<Point>();
+  Point* cloud = kept_in_register(dynamic_shared<Point>());
   for_each_point(job.points(), count, [&](const Point& p, int i) { cloud[i] = p; });
   __syncthreads();
 
@@ -32,9 +32,10 @@ __global__ void __launch_bounds__(kChoosingThreads) sample_in_registers(const Fp
   }
 
   int32_t* order = job.order();
+  const BlockChooser chooser;
   int taken = 0;
   for (; taken < samples; ++taken) {
-    const Choice best = block_choice(own_choice<PerThread>(gaps, first), taken);
+    const Choice best = chooser.choose(own_choice<PerThread>(gaps, first), taken);
     const Point p = cloud[best.index];
 #pragma unroll
     for (int n = 0; n < PerThread; ++n)

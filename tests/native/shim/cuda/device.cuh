@@ -151,6 +151,11 @@ T* dynamic_shared() {
   return static_cast<T*>(shim::dynamic_shared_memory());
 }
 
+template <class T>
+T* kept_in_register(T* shared) {
+  return shared;
+}
+
 // In both mma.m16n8k256 on .b1 and mma.m16n8k16 on .f16, a row of a and a column of b are eight
 // words. With group = lane / 4 and member = lane % 4, the manual places
 //   a[i] at row group + 8 * (i % 2), word member + 4 * (i / 2),
