@@ -38,6 +38,7 @@ def eval(
     from edge3d.runtime.engine import Engine
     from edge3d.tasks import task_of
     from edge3d.tasks.corruptions import corrupted
+    from edge3d.tasks.feeding import fields_of
     from edge3d_train.data import load
 
     engine = Engine(engine_path, threads)
@@ -49,7 +50,10 @@ def eval(
     shipped_name = manifest.source.path if manifest.source.is_shipped else ""
     seen = manifest.training_splits or pretrained.training_splits(shipped_name)
     held_out |= bool(shipped_name) and fold is None  # It has seen no user's files.
-    test = load(data, with_parts=task == "segment").for_scoring(fold, seen, held_out)
+    fields = fields_of(manifest.inputs)
+    if corrupt == "heading" and "normal_x" in fields:
+        raise Error("--corrupt heading would not turn this model's normals. Leave it out.")
+    test = load(data, with_parts=task == "segment", fields=fields).for_scoring(fold, seen, held_out)
     if task == "detect":
         _detection(engine, test, json)
     elif test.scenes is not None:

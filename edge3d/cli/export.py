@@ -25,7 +25,7 @@ from edge3d.cli.options import (
 from edge3d.cli.output import print_json
 from edge3d.errors import Error, import_extra
 from edge3d.files import refuse_overwriting
-from edge3d.manifest import GRID, UNKNOWN_BELOW, USUAL_POINTS, USUAL_SWEEP, Port
+from edge3d.manifest import GRID, UNKNOWN_BELOW, USUAL_POINTS, USUAL_SWEEP, XYZ, Port
 from edge3d.terminal import format_bytes, say
 
 if TYPE_CHECKING:
@@ -242,7 +242,8 @@ def _export_checkpoint(
     )
     checkpoint = Checkpoint.load(source)
     model = checkpoint.model()
-    example, settings, categories = _examples({"points": [2, USUAL_POINTS, 3]}), {}, {}
+    fields = [*XYZ, *checkpoint.recipe.model.fields]
+    example, settings, categories = _examples({"points": [2, USUAL_POINTS, len(fields)]}), {}, {}
     if isinstance(model, Detector):
         answers.refuse()
         coverage.apply(model)
@@ -263,6 +264,7 @@ def _export_checkpoint(
         output,
         task=task,
         settings=settings,
+        fields={"points": fields},
         categories=categories,
         defaults=dict.fromkeys(categories, ANY_CATEGORY),
         input_names=["points", *categories],

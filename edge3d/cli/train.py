@@ -76,8 +76,8 @@ def train(
     for name in (BEST, LAST):
         refuse_overwriting(folder / name, [Checkpoint.locate(x) for x in given if x])
     taught_by, start = (Checkpoint.load(x) if x else None for x in given)
-    segments = recipe.model.network in SEGMENTERS
-    dataset = Dataset.joined([load(path, with_parts=segments) for path in data])
+    segments, fields = recipe.model.network in SEGMENTERS, recipe.model.fields
+    dataset = Dataset.joined([load(path, with_parts=segments, fields=fields) for path in data])
     pasted = load(paste).training_part() if paste else None
     best = loop.train(recipe, dataset, folder, fold, taught_by, start, pasted)
 

@@ -15,8 +15,11 @@ from edge3d.graph.nodes import (
     dims,
     is_op,
     moved_axis,
+    operand,
+    producer,
     rank,
     schema_of,
+    sliced_range,
     users,
 )
 from edge3d.ops import native
@@ -60,13 +63,18 @@ def _padded_outputs(node: ir.Node, given: dict[int, _Padded]) -> dict[ir.Value, 
     output, (first, *others) = node.outputs[0], given.values()
     if (axis := moved_axis(node, first.axis)) is not None:
         return {output: _Padded(axis, first.is_absent and node.op_type == "Transpose")}
+    if given.keys() == {0} and first.axis == 1 and sliced_range(node, 2):  # Some of the fields.
+        return {output: first}
     if is_op(node, "Shape"):
         axes = range(rank(node.inputs[0] or output))[
             attribute(node, "start") : attribute(node, "end")
         ]
         return None if first.axis in axes else {}
     if (gathered := gathered_rows(output)) and given.keys() == {0} and first.axis == 1:
-        return {} if schema_of(gathered[1].producer()) else None  # A search picks no absent row.
+        indices = gathered[1]
+        while view := producer(indices, "Reshape", "Squeeze"):
+            indices = operand(view)
+        return {} if schema_of(indices.producer()) else None  # A search picks no absent row.
     looks_up = is_op(node, "GatherElements") and attribute(node, "axis") == first.axis
     if (looks_up and given.keys() == {1}) or (
         is_op(node, *_ELEMENTWISE)

@@ -65,6 +65,17 @@ def axes_of(node: ir.Node, index: int = 1) -> list[int] | None:
     return None if axes is None or not axis_count else [int(a) % axis_count for a in axes.flat]
 
 
+def sliced_range(node: ir.Node, axis: int) -> range | None:
+    """What a Slice keeps of an axis of fixed size, if it cuts no other."""
+    if not is_op(node, "Slice") or axes_of(node, 3) != [axis]:
+        return None
+    size, bounds = dims(operand(node))[axis], [constant_input(node, i) for i in (1, 2)]
+    bounds.append(constant_input(node, 4) if len(node.inputs) > 4 else np.ones(1))
+    if not isinstance(size, int) or any(x is None for x in bounds):
+        return None
+    return range(size)[slice(*(int(x.item()) for x in bounds if x is not None))]
+
+
 def permutation(node: ir.Node | None) -> list[int] | None:
     """A Transpose's order of axes."""
     if node is None or not is_op(node, "Transpose") or not rank(operand(node)):

@@ -17,6 +17,7 @@ from edge3d.graph.nodes import (
     operand,
     rank,
     schema_of,
+    sliced_range,
     users,
 )
 from edge3d.manifest import CHANNELS_FIRST, GRID, POINTS_FIRST, XYZ, Port
@@ -64,7 +65,8 @@ def _input_port(graph: ir.Graph, value: ir.Value, layout: str | None) -> Port:
     width = port.shape[3 - port.point_axis]
     if not isinstance(width, int) or width < len(XYZ):
         raise Error(f"{port} is not laid out as {layout}: it needs x, y and z. Swap N and C.")
-    steps = [(node, schema_of(node)) for node in _preprocessing(value)]
+    coordinates = _coordinates(value) if layout == POINTS_FIRST else value
+    steps = [(node, schema_of(node)) for node in _preprocessing(coordinates)]
     is_metric = any(
         x and x.metric_attribute and attribute(node, x.metric_attribute) for node, x in steps
     )
@@ -74,11 +76,19 @@ def _input_port(graph: ir.Graph, value: ir.Value, layout: str | None) -> Port:
         fields=XYZ + [f"channel {index}" for index in range(len(XYZ), width)],
         units="m" if is_metric else None,
         absent_rows_safe=ignores_absent_rows(graph, value, port.point_axis),
-        is_centred=_is_centred(value),
+        is_centred=_is_centred(coordinates),
         grid_side=next(filter(None, sides), None),
         preprocessing=[_describe(node) for node, _ in steps],
         bounds=next((x.bounds(**attributes(node)) for node, x in steps if x and x.bounds), None),
     )
+
+
+def _coordinates(cloud: ir.Value) -> ir.Value:
+    """Its x, y and z alone, where the graph starts by parting them from the fields."""
+    parts = [(sliced_range(node, 2), node) for node in users(cloud) if not is_op(node, "Shape")]
+    placed = [(kept, node) for kept, node in parts if not kept or min(kept) < len(XYZ)]
+    is_parted = len(placed) == 1 and placed[0][0] == range(len(XYZ))
+    return placed[0][1].outputs[0] if is_parted and not cloud.is_graph_output() else cloud
 
 
 def _is_centred(cloud: ir.Value) -> bool:

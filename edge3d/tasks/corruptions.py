@@ -1,4 +1,4 @@
-"""What a real sensor does to a clean cloud of one object, [N, 3] with z up."""
+"""What a real sensor does to a clean cloud of one object, [N, 3 + fields] with z up."""
 
 from collections.abc import Sequence
 
@@ -20,14 +20,16 @@ def _horizontal(rng: np.random.Generator) -> tuple[float, float]:
 
 
 def with_strays(cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    centre = cloud.mean(0)
-    distances = np.linalg.norm(cloud - centre, axis=1).max() * rng.uniform(*_STRAY_RADII, _STRAYS)
-    return np.concatenate([cloud, centre + _directions(_STRAYS, rng) * distances[:, None]])
+    strays = np.tile(cloud.mean(0), (_STRAYS, 1)).astype(float)
+    radius = np.linalg.norm(cloud[:, :3] - cloud.mean(0)[:3], axis=1).max()
+    distances = radius * rng.uniform(*_STRAY_RADII, _STRAYS)
+    strays[:, :3] += _directions(_STRAYS, rng) * distances[:, None]
+    return np.concatenate([cloud, strays])
 
 
 def at_any_heading(cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     cos, sin = _horizontal(rng)
-    return cloud @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    return np.hstack([cloud[:, :2] @ np.array([[cos, sin], [-sin, cos]]), cloud[:, 2:]])
 
 
 def partly_hidden(cloud: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -32,13 +32,24 @@ class Augmentation:
     stray_share: float = 0.0  # These get a few stray points, one to three radii from the centre.
     shuffle: bool = False  # Makes farthest point sampling start at a random point.
 
-    def apply(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Changes points [B, N, 3], and says which of them still lie on their object [B, N].
+    def apply(self, points: Tensor, normals: slice | None = None) -> tuple[Tensor, Tensor]:
+        """Changes points [B, N, 3 + fields], and says which still lie on their object [B, N].
 
         Rows keep their places, and a point that is taken away becomes absent. No shape depends on
-        chance and nothing is read back, so a GPU never waits.
+        chance and nothing is read back, so a GPU never waits. Of the fields, only the columns
+        `normals` change.
         """
-        points = points @ self._mirrors_and_turns(points)
+        matrices = self._mirrors_and_turns(points)
+        moved, on_object = self._with_faults(points[..., :3] @ matrices)
+        if points.shape[2] == 3:
+            return moved, on_object
+        changed = torch.cat([moved, points[..., 3:]], 2)
+        if normals:  # They stretch the opposite way.
+            turned = points[..., normals] @ (matrices / matrices.square().sum(2, keepdim=True))
+            changed[..., normals] = torch.nn.functional.normalize(turned, dim=2)
+        return changed, on_object
+
+    def _with_faults(self, points: Tensor) -> tuple[Tensor, Tensor]:
         present = points.isfinite().all(2)
         offsets = torch.where(present[..., None], points, math.nan)
         offsets = (offsets - offsets.nanmean(1, keepdim=True)).nan_to_num(0.0)

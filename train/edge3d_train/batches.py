@@ -12,7 +12,7 @@ from edge3d_train.hardware import sent
 
 
 class Drawn(NamedTuple):
-    points: Tensor  # [B, N, 3]
+    points: Tensor  # [B, N, 3 + fields]
     sources: Tensor  # [B, N]: each point's index among all the clouds' points.
     on_object: Tensor  # [B, N]: neither absent nor a stray.
 
@@ -23,7 +23,9 @@ class Clouds:
         self._counts = np.array([len(cloud) for cloud in clouds])
         self._starts = np.cumsum(self._counts) - self._counts
 
-    def draw(self, rows: np.ndarray, augmentation: Augmentation) -> Drawn:
+    def draw(
+        self, rows: np.ndarray, augmentation: Augmentation, normals: slice | None = None
+    ) -> Drawn:
         """On a GPU every batch is as wide as the largest cloud, so that steps can be replayed."""
         device = self._points.device
         width = (self._counts if self._points.is_cuda else self._counts[rows]).max()
@@ -32,5 +34,5 @@ class Clouds:
         first = torch.randint_like(counts, 2**31) if augmentation.shuffle else 0
         sources = starts + (places + first) % counts
         points = torch.where((places < counts)[..., None], self._points[sources], math.nan)
-        points, on_object = augmentation.apply(points)
+        points, on_object = augmentation.apply(points, normals)
         return Drawn(points, sources, on_object)

@@ -106,6 +106,8 @@ class Checkpoint:
             names = ["a 1", "b 1", "c 1"]
             two, three = (model_from(own, names[:count]).state_dict() for count in (2, 3))
             weights = {key: x for key, x in weights.items() if two[key].shape == three[key].shape}
+        if own.fields != settings.fields:
+            weights = _with_new_fields(weights, model, own.fields)
         model.load_state_dict(weights, strict=False)
         return model
 
@@ -145,3 +147,18 @@ class Checkpoint:
                 weights[f"{name}.weight"] = torch.where(is_plus, alpha, -alpha)
             model.load_state_dict(weights)
         return model.eval()
+
+
+def _with_new_fields(
+    weights: dict[str, Any], model: Model, old_fields: tuple[str, ...]
+) -> dict[str, Any]:
+    """Fields are the last inputs of the layers that read them. They start with no effect."""
+    if old_fields:
+        raise Error(f"the starting model takes {', '.join(old_fields)}. Set model.fields to that.")
+    wanted = model.state_dict()
+    return {
+        key: torch.nn.functional.pad(x, (0, wanted[key].shape[1] - x.shape[1]))
+        if key.endswith((".centre.weight", ".neighbour.weight"))
+        else x
+        for key, x in weights.items()
+    }

@@ -70,6 +70,10 @@ class _Run:
         self.labels = self.task.labels
         if teacher and teacher.labels != self.labels:
             raise Error("the teacher knows other classes. Train it on this data first.")
+        if teacher and teacher.recipe.model.fields != recipe.model.fields:
+            raise Error("the teacher takes other fields. Train it with this model.fields first.")
+        if tuple(dataset.fields) != recipe.model.fields:
+            raise Error("the data was loaded with other fields than the recipe's model.fields.")
         self.inputs = run_inputs(dataset, teacher, start, pasted)
         if self._batch_size() < 2 * processes.count:
             raise Error("each process needs two clouds of every batch. Raise batch_size.")

@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 from edge3d.errors import Error, explained
 from edge3d.files import read_bytes
+from edge3d.io.fields import NORMALS
+from edge3d.manifest import XYZ
 from edge3d_train.augment import Augmentation
 from edge3d_train.detection.augment import SceneAugmentation
 
@@ -36,8 +38,25 @@ class ModelSettings:
     # needs those poses.
     other_poses: float = 0.5
     takes_category: bool = True  # Segmenters, where the data has several.
+    # Point networks: what they take of each point after x, y and z, such as ["intensity"].
+    fields: tuple[str, ...] = ()
     width: float = 1.0  # Point networks and detectors: multiplies their channels.
     sensor_height: float = 1.73  # Detectors: metres above the ground. This is KITTI's.
+
+    def __post_init__(self) -> None:
+        if len({*XYZ, *self.fields}) < len(XYZ) + len(self.fields):
+            raise Error("model.fields must name each field once, without x, y and z. Correct it.")
+        if set(self.fields) & set(NORMALS) and (self.align_heading or not self.normal_columns):
+            raise Error(
+                f"normals must turn with their cloud. List {', '.join(NORMALS)} together, and set "
+                "model.align_heading = false."
+            )
+
+    @property
+    def normal_columns(self) -> slice | None:
+        """Among a point's values."""
+        starts = [i for i in range(len(self.fields)) if self.fields[i : i + 3] == NORMALS]
+        return slice(len(XYZ) + starts[0], len(XYZ) + starts[0] + 3) if starts else None
 
 
 @dataclass(frozen=True)
@@ -150,6 +169,9 @@ def _convert(kind: Any, value: Any, key: str) -> Any:
         return typing.cast(Any, kind)(**converted)
     if isinstance(kind, UnionType):  # `X | None`
         return None if value is None else _convert(typing.get_args(kind)[0], value, key)
+    if typing.get_origin(kind) is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_convert(typing.get_args(kind)[0], item, key) for item in items)
     if choices := typing.get_args(kind):
         if value not in choices:
             raise Error(f"{key} cannot be {value!r}. Use one of: {', '.join(choices)}.")

@@ -59,7 +59,7 @@ class _Labelling:
 
     def batches(self, steps: np.ndarray, rng: np.random.Generator) -> Iterator[Sequence[Tensor]]:
         for rows in steps:
-            drawn = self.clouds.draw(rows, self.recipe.augment)
+            drawn = self.clouds.draw(rows, self.recipe.augment, self.recipe.model.normal_columns)
             yield (
                 *inputs_for(self, drawn.points, self.training.labels[rows]),
                 self.targets(rows, drawn),

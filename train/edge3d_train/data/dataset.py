@@ -15,7 +15,7 @@ UNLABELLED = -1  # In `parts`.
 
 @dataclass(frozen=True)
 class Dataset:
-    clouds: Sequence[np.ndarray]  # Each float32 [N, 3], z up.
+    clouds: Sequence[np.ndarray]  # Each float32 [N, 3 + fields], z up.
     labels: np.ndarray  # Indices into class_names.
     class_names: list[str]
     splits: np.ndarray  # "train" or "test"; "fold0" and on in a cross-validated set; or all "".
@@ -25,6 +25,7 @@ class Dataset:
     scenes: Sequence[Scene] | None = None  # Only for detection, where `labels` are all zero.
     sources: np.ndarray | None = None  # Which of several joined data sets each cloud is from.
     part_words: list[str] | None = None  # Within its class. Without these, parts count from one.
+    fields: Sequence[str] = ()
 
     @classmethod
     def of_scenes(cls, scenes: list[Scene], class_names: list[str], splits: list[str]) -> "Dataset":

@@ -1,5 +1,6 @@
 """A folder for each class, with or without train/ and test/ inside: ModelNet's layout, or yours."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,23 +23,25 @@ class Entry(NamedTuple):
     split: str
 
 
-def read(root: Path) -> Dataset:
+def read(root: Path, fields: Sequence[str] = ()) -> Dataset:
     entries = list_files(root)
-    return packs.cached((entry.path for entry in entries), lambda: _read_files(root, entries))
+    files = (entry.path for entry in entries)
+    return packs.cached(files, lambda: _read_files(root, entries, fields), fields=fields)
 
 
-def _read_files(root: Path, entries: list[Entry]) -> Dataset:
+def _read_files(root: Path, entries: list[Entry], fields: Sequence[str]) -> Dataset:
     class_names = sorted({entry.class_name for entry in entries})
     return Dataset(
-        [_read_cloud(entry.path) for entry in track(entries, f"Reading {root.name}")],
+        [_read_cloud(entry.path, fields) for entry in track(entries, f"Reading {root.name}")],
         np.array([class_names.index(entry.class_name) for entry in entries]),
         class_names,
         np.array([entry.split for entry in entries]),
+        fields=fields,
     )
 
 
-def _read_cloud(path: Path) -> np.ndarray:
-    return recentred(without_missing_returns(read_points(path))).astype(np.float32)
+def _read_cloud(path: Path, fields: Sequence[str]) -> np.ndarray:
+    return recentred(without_missing_returns(read_points(path, fields=fields))).astype(np.float32)
 
 
 def list_files(root: Path, only_class: str | None = None) -> list[Entry]:

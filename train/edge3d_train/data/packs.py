@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +14,18 @@ import edge3d
 from edge3d.errors import Error, explained
 from edge3d.files import cache_folder, replacing
 from edge3d.io.clouds import recentred, y_up_to_z_up
+from edge3d.io.fields import NORMALS, Fields
 from edge3d_train.data.dataset import UNLABELLED, Dataset
 from edge3d_train.data.splits import UNSPLIT, split_named
 
 _GRID = (32, 32, 32)
 
 
-def read(path: Path) -> Dataset:
+def read(path: Path, fields: Sequence[str] = ()) -> Dataset:
     remedy = "docs/training.md lists the arrays that a pack holds."
     with explained(f"{path} is not a data pack", remedy), np.load(path) as archive:
-        return _dataset(_Pack(archive))
+        pack = _Pack(archive)
+        return _dataset(pack, _with_fields(pack, _clouds(pack), fields, path), fields)
 
 
 class _Pack(dict[str, np.ndarray]):
@@ -58,8 +60,8 @@ def _as_integers(name: str, values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def _dataset(pack: _Pack) -> Dataset:
-    clouds, class_names = _clouds(pack), pack.texts("class_names")
+def _dataset(pack: _Pack, clouds: list[np.ndarray], fields: Sequence[str]) -> Dataset:
+    class_names = pack.texts("class_names")
     labels = pack.integers("labels", len(clouds))
     if not 0 <= labels.min() <= labels.max() < len(class_names):
         raise ValueError(f"`labels` must count from 0 to {len(class_names) - 1}, as its classes do")
@@ -67,7 +69,7 @@ def _dataset(pack: _Pack) -> Dataset:
         raise ValueError("two of its `class_names` are the same")
     if empty := [index for index, cloud in enumerate(clouds) if not len(cloud)]:
         raise ValueError(f"its shape {empty[0]} has no points")
-    dataset = Dataset(clouds, labels, class_names, _splits(pack, len(clouds)))
+    dataset = Dataset(clouds, labels, class_names, _splits(pack, len(clouds)), fields=fields)
     if "part_labels" in pack:
         dataset = _with_parts(pack, dataset)
     if "fold" not in pack:
@@ -128,6 +130,22 @@ def _clouds(pack: _Pack) -> list[np.ndarray]:
     return [(recentred(x) if len(x) else x).astype(np.float32) for x in clouds]
 
 
+def _with_fields(
+    pack: _Pack, clouds: list[np.ndarray], fields: Sequence[str], path: Path
+) -> list[np.ndarray]:
+    """A field is an array with a number for each point."""
+    if not fields:
+        return clouds
+    shape = (sum(map(len, clouds)),) if "offsets" in pack else (len(clouds), len(clouds[0]))
+    stored = {name: x for name, x in pack.items() if x.shape == shape and x.dtype.kind in "biuf"}
+    if "synsets" in pack and stored.keys() >= set(NORMALS):
+        turned = y_up_to_z_up(np.stack([stored[name] for name in NORMALS], -1))
+        stored |= zip(NORMALS, np.moveaxis(turned, -1, 0), strict=True)
+    values = np.stack(Fields(stored).take(fields, path, None), -1, dtype=np.float32)
+    pairs = zip(clouds, _by_cloud(pack, values.reshape(*shape, -1)), strict=True)
+    return [np.hstack(pair) for pair in pairs]
+
+
 def _by_cloud(pack: _Pack, values: np.ndarray) -> list[np.ndarray]:
     """Splits an array that has an entry for each point."""
     if "offsets" in pack:
@@ -145,17 +163,24 @@ def _cell_centres(bits: np.ndarray) -> np.ndarray:
     return np.stack(cells, axis=1).astype(np.float32) + 0.5
 
 
-def cached(files: Iterable[Path], read_files: Callable[[], Dataset], reading: str = "") -> Dataset:
+def cached(
+    files: Iterable[Path],
+    read_files: Callable[[], Dataset],
+    reading: str = "",
+    fields: Sequence[str] = (),
+) -> Dataset:
     """Reads a data set's files once, and from then on a pack, until any of them changes.
 
     `reading` tells apart different ways to read the same files.
     """
     stats = [(str(path.absolute()), path.stat()) for path in files]
     listing = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
-    key = hashlib.sha256(repr((edge3d.__version__, listing, reading)).encode()).hexdigest()[:32]
+    key = hashlib.sha256(
+        repr((edge3d.__version__, listing, reading, *fields)).encode()
+    ).hexdigest()[:32]
     path = cache_folder() / "data" / f"{key}.npz"
     with suppress(Error):
-        return read(path)
+        return read(path, fields)
     dataset = read_files()
     with suppress(Error):  # A cache that cannot be written only costs time.
         _write(path, dataset)
@@ -168,10 +193,12 @@ def _write(path: Path, dataset: Dataset) -> None:
         parts = {"part_labels": np.concatenate(dataset.parts), "part_offsets": dataset.part_offsets}
     if dataset.part_words:
         parts["part_names"] = dataset.part_words
+    points = np.concatenate(dataset.clouds)
+    parts |= zip(dataset.fields, points.T[3:], strict=True)
     with replacing(path) as file:
         np.savez(
             file,
-            points=np.concatenate(dataset.clouds),
+            points=points[:, :3],
             offsets=np.cumsum([0, *map(len, dataset.clouds)]),
             labels=dataset.labels,
             class_names=dataset.class_names,

@@ -1,5 +1,6 @@
 """Your own clouds with a part for each point, with or without a folder for each category."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,16 +23,18 @@ _FIELDS = ("label", "part", "class", "classification")
 _NO_WORD = ""
 
 
-def read(root: Path) -> Dataset:
+def read(root: Path, fields: Sequence[str] = ()) -> Dataset:
     entries = list_files(root, _ONLY_CATEGORY)
     files = [path for x in entries for path in (x.path, x.path.with_suffix(_SUFFIX))]
-    return packs.cached(filter(Path.exists, files), lambda: _read_files(root, entries), "parts")
+    return packs.cached(
+        filter(Path.exists, files), lambda: _read_files(root, entries, fields), "parts", fields
+    )
 
 
-def _read_files(root: Path, entries: list[Entry]) -> Dataset:
+def _read_files(root: Path, entries: list[Entry], fields: Sequence[str]) -> Dataset:
     categories = sorted({entry.class_name for entry in entries})
     labels = np.array([categories.index(entry.class_name) for entry in entries])
-    shapes = [_read_shape(entry.path) for entry in track(entries, f"Reading {root.name}")]
+    shapes = [_read_shape(entry.path, fields) for entry in track(entries, f"Reading {root.name}")]
     found: list[set[str]] = [set() for _ in categories]
     for label, (_, words, _) in zip(labels, shapes, strict=True):
         found[label] |= set(words) - {_NO_WORD}
@@ -50,6 +53,7 @@ def _read_files(root: Path, entries: list[Entry]) -> Dataset:
         [numbered(x, words)[each] for x, (_, words, each) in zip(labels, shapes, strict=True)],
         offsets,
         part_words=[word for words in vocabularies for word in words],
+        fields=fields,
     )
 
 
@@ -57,19 +61,20 @@ def _numbers_first(word: str) -> tuple[float, str]:
     return int(word) if word.isdecimal() else np.inf, word
 
 
-def _read_shape(path: Path) -> tuple[np.ndarray, list[str], np.ndarray]:
+def _read_shape(path: Path, fields: Sequence[str]) -> tuple[np.ndarray, list[str], np.ndarray]:
     """Its points, the words for its parts, and each point's index among those."""
     geometry = read_geometry(path)
     if geometry.triangles is not None:
         raise Error(f"{path} is a mesh. A segmenter learns from points: sample it and label those.")
     values, each = np.unique(_stored_parts(path, geometry), return_inverse=True)
     words = [_word_for(str(value), path) for value in values.tolist()]
-    rows = np.column_stack([geometry.vertices, each])
-    rows = without_missing_returns(rows[np.isfinite(rows).all(1)])
-    used, each = np.unique(rows[:, 3].astype(int), return_inverse=True)
+    with reading(path):
+        rows = np.column_stack([geometry.vertices, *geometry.fields.take(fields, path, None), each])
+    rows = without_missing_returns(rows[np.isfinite(rows[:, :3]).all(1)])
+    used, each = np.unique(rows[:, -1].astype(int), return_inverse=True)
     if not any(words[index] for index in used):
         raise Error(f"{path} has no labelled point. Label some, or move it out of the folder.")
-    return recentred(rows[:, :3]).astype(np.float32), [words[index] for index in used], each
+    return recentred(rows[:, :-1]).astype(np.float32), [words[index] for index in used], each
 
 
 def _stored_parts(path: Path, geometry: Geometry) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Sydney Urban Objects as published: folds/fold<N>.txt list files in objects/."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ def is_layout(root: Path) -> bool:
     return (root / "folds").is_dir() and (root / "objects").is_dir()
 
 
-def read(root: Path) -> Dataset:
+def read(root: Path, fields: Sequence[str] = ()) -> Dataset:
     with explained(f"cannot read the folds of {root}"):
         listed = [
             (name, listing.stem)
@@ -22,5 +23,7 @@ def read(root: Path) -> Dataset:
         ]
         names, folds = zip(*listed, strict=True)
     class_names, labels = np.unique([name.split(".")[0] for name in names], return_inverse=True)
-    clouds = [read_points(root / "objects" / name).astype(np.float32) for name in names]
-    return Dataset(clouds, labels, class_names.tolist(), np.array(folds))
+    clouds = [
+        read_points(root / "objects" / name, fields=fields).astype(np.float32) for name in names
+    ]
+    return Dataset(clouds, labels, class_names.tolist(), np.array(folds), fields=fields)

@@ -9,6 +9,7 @@ from torch.nn import functional
 from edge3d import ops
 from edge3d.errors import Error
 from edge3d.nn.binary import Scale
+from edge3d.nn.edge_conv import gather_rows
 from edge3d_train.augment import quarter_turned
 from edge3d_train.models import fastpointnn, voxel
 from edge3d_train.models.bevnet import Detector
@@ -20,6 +21,7 @@ DETECTOR = "bevnet"
 NETWORKS = (*voxel.LAYOUTS, "fastpointnn", *SEGMENTERS)
 VOTES = (1, 2, 4)
 _RULED_OUT = 1e4  # Off the score of another category's part. It is finite in float16.
+_TAKES_NO_FIELDS = "{} sees only x, y and z. Leave model.fields out, or use a point network."
 
 
 def create(
@@ -29,6 +31,7 @@ def create(
     scale: Scale = "channel",
     width: float = 1.0,
     categories: int = 0,
+    fields: int = 0,
 ) -> nn.Module:
     """An untrained network, on a 0/1 grid [B, 1, 32, 32, 32] or on normalised points [B, N, 3].
 
@@ -37,6 +40,7 @@ def create(
         scale: of a voxel network's binary layers. See `edge3d.nn.BinaryLayer`.
         width: multiplies the channels of a point network.
         categories: how many a segmenter can be told apart, in a second input [B].
+        fields: how many values a point network takes of each point, after x, y and z.
     """
     if network not in NETWORKS:
         raise Error(
@@ -46,16 +50,18 @@ def create(
     if network in voxel.LAYOUTS:
         if width != 1:
             raise Error(f"{network} has one width. Leave `width` out.")
+        if fields:
+            raise Error(_TAKES_NO_FIELDS.format(network))
         return voxel.voxel_network(voxel.LAYOUTS[network], classes, binary, scale)
     if network not in SEGMENTERS:
-        return fastpointnn.Classifier(classes, width, binary)
+        return fastpointnn.Classifier(classes, width, binary, fields)
     if binary:
         raise Error(f"{network} has no binary form. Leave `binary` out.")
-    return fastpointnn.Segmenter(SEGMENTERS[network], classes, width, categories)
+    return fastpointnn.Segmenter(SEGMENTERS[network], classes, width, categories, fields)
 
 
 class Recognizer(nn.Module):
-    """A network behind its preprocessing. It takes raw points [B, N, 3], z up.
+    """A network behind its preprocessing. It takes raw points [B, N, 3 + fields], z up.
 
     A classifier gives scores [B, classes]. A segmenter gives each point's label [B, N], which is
     -1 if it is absent or a stray, the part scores of the points that it keeps [B, kept, parts],
@@ -84,6 +90,7 @@ class Recognizer(nn.Module):
             settings.scale,
             settings.width,
             len(self.categories),
+            len(settings.fields),
         )
         if self.categories:
             rows = [[x not in (None, owner) for owner in owners] for x in [None, *self.categories]]
@@ -94,27 +101,38 @@ class Recognizer(nn.Module):
     ) -> Tensor | tuple[Tensor, Tensor, Tensor]:
         """Without `categories`, `category` is ignored."""
         dtype, settings = points.dtype, self.settings
+        fields = points.narrow(2, 3, len(settings.fields)) if settings.fields else None
+        points = points.narrow(2, 0, 3) if settings.fields else points
         points = ops.drop_strays(points) if settings.drop_strays else points
         points = ops.align_heading(points, self.votes) if settings.align_heading else points
         if self.segments:
-            return self._segment(ops.normalize(points), category, dtype)
+            return self._segment(ops.normalize(points), fields, category, dtype)
         if self.training and settings.align_heading:
             points = quarter_turned(points, settings.other_poses)
         if settings.network in voxel.LAYOUTS:
             x = ops.voxelize(points, voxel.GRID_SIZE, settings.cell or 0.0)
         else:
-            x = ops.downsample(ops.normalize(points), CLASSIFIER_POINTS)
+            points = ops.normalize(points)
+            x = self._with_fields(ops.downsample(points, CLASSIFIER_POINTS), points, fields)
         scores = self.network(x.to(dtype))
         if self.votes > 1:
             scores = scores.reshape(-1, self.votes, scores.shape[1]).sum(1)
         divisor = self.votes * self.temperature
         return scores if divisor == 1 else scores * (1 / divisor)
 
+    def _with_fields(self, kept: Tensor, points: Tensor, fields: Tensor | None) -> Tensor:
+        """`points` are row for row those of `fields`, once for each vote. `kept` are some."""
+        if fields is None:
+            return kept
+        rows, count = ops.knn(points, kept, 1)[0], kept.shape[1]
+        found = gather_rows(fields, rows.reshape(-1, self.votes * count))
+        return torch.cat([kept, found.reshape(-1, count, fields.shape[2]).to(kept.dtype)], 2)
+
     def _segment(
-        self, points: Tensor, category: Tensor | None, dtype: torch.dtype
+        self, points: Tensor, fields: Tensor | None, category: Tensor | None, dtype: torch.dtype
     ) -> tuple[Tensor, Tensor, Tensor]:
         kept = ops.downsample(points, SEGMENTERS[self.settings.network].points)
-        scores = allowed = self.network(kept.to(dtype), category)
+        scores = allowed = self.network(self._with_fields(kept, points, fields).to(dtype), category)
         if self.categories and category is not None:
             allowed = (
                 scores - functional.embedding(category - ANY_CATEGORY, self.penalties)[:, None]
@@ -129,5 +147,7 @@ Model = Recognizer | Detector
 
 def model_from(settings: ModelSettings, labels: Sequence[str]) -> Model:
     if settings.network == DETECTOR:
+        if settings.fields:
+            raise Error(_TAKES_NO_FIELDS.format(DETECTOR))
         return Detector(len(labels), settings.binary, settings.width, Area(settings.sensor_height))
     return Recognizer(settings, labels)

@@ -1,5 +1,5 @@
 """FastPointNN (Chen et al., "Fast Hierarchical Neural Network for Feature Learning on Point
-Cloud"), on normalised points [B, N, 3]."""
+Cloud"), on normalised points [B, N, 3 + fields]."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from edge3d import ops
 from edge3d.nn import BinaryLinear, EdgeConv, FeatureNorm
-from edge3d.nn.edge_conv import max_over
+from edge3d.nn.edge_conv import gather_rows, max_over
 
 CLASSIFIER_POINTS = 1024
 ANY_CATEGORY = -1
@@ -61,20 +61,26 @@ class Level(NamedTuple):
 class Encoder(nn.Module):
     """512 and then 128 samples, each with neighbours from the points before its sampling."""
 
-    def __init__(self, width: float, binary: bool) -> None:
+    def __init__(self, width: float, binary: bool, fields: int = 0) -> None:
         super().__init__()
         self.fine_widths, self.coarse_widths = _scaled(width, 64, 64), _scaled(width, 128, 128)
-        self.fine = EdgeConv(3, self.fine_widths, binary, real_first=True)
+        self.fine = EdgeConv(3 + fields, self.fine_widths, binary, real_first=True)
         self.coarse = EdgeConv(self.fine_widths[-1], self.coarse_widths, binary)
 
-    def forward(self, points: Tensor, coordinates: Tensor) -> tuple[Level, Level]:
-        _, centres, distinct = ops.sample(points, 512)
-        features = self.fine(coordinates, ops.knn(points, centres, 20)[0], centres.to(points.dtype))
+    def forward(self, points: Tensor, values: Tensor) -> tuple[Level, Level]:
+        """`values` are the points with their fields, and with zeros for what is absent."""
+        indices, centres, distinct = ops.sample(points, 512)
+        own = centres.to(points.dtype) if values.shape[2] == 3 else gather_rows(values, indices)
+        features = self.fine(values, ops.knn(points, centres, 20)[0], own)
         fine = Level(centres, distinct, features)
         # FPS of an FPS sample gives its first points in order, so the second level is a slice.
         first = Level(*(x.narrow(1, 0, 128) for x in fine))
         features = self.coarse(features, ops.knn(distinct, first.centres, 15)[0], first.features)
         return fine, first._replace(features=features)
+
+
+def coordinates_of(points: Tensor) -> Tensor:
+    return points if points.shape[2] == 3 else points.narrow(2, 0, 3)
 
 
 def _zero_absent(points: Tensor) -> Tensor:
@@ -85,9 +91,9 @@ def _zero_absent(points: Tensor) -> Tensor:
 class Classifier(nn.Module):
     """The binary form keeps its first edge layer and its last layer real."""
 
-    def __init__(self, classes: int, width: float, binary: bool) -> None:
+    def __init__(self, classes: int, width: float, binary: bool, fields: int = 0) -> None:
         super().__init__()
-        self.encoder = Encoder(width, binary)
+        self.encoder = Encoder(width, binary, fields)
         *hidden, pooled = _scaled(width, 256, 512, 1024)
         head = _scaled(width, 512, 256)
         self.binary = binary
@@ -98,7 +104,7 @@ class Classifier(nn.Module):
         self.scores = nn.Linear(head[-1], classes)
 
     def forward(self, points: Tensor) -> Tensor:
-        _, coarse = self.encoder(points, _zero_absent(points))
+        _, coarse = self.encoder(coordinates_of(points), _zero_absent(points))
         x = self.head(self.global_features(self.mlp(coarse.features)))
         return self.scores(x.relu() if self.binary else x)
 
@@ -117,16 +123,21 @@ class Segmenter(nn.Module):
     """
 
     def __init__(
-        self, layout: SegmenterLayout, parts: int, width: float, categories: int = 0
+        self,
+        layout: SegmenterLayout,
+        parts: int,
+        width: float,
+        categories: int = 0,
+        fields: int = 0,
     ) -> None:
         super().__init__()
-        self.encoder = Encoder(width * layout.encoder_width, binary=False)
+        self.encoder = Encoder(width * layout.encoder_width, binary=False, fields=fields)
         middle, full = _scaled(width, *layout.middle), _scaled(width, *layout.full)
         first, *head = _scaled(width, *layout.head)
         self.middle = EdgeConv(
             self.encoder.fine_widths[-1] + self.encoder.coarse_widths[-1], middle
         )
-        self.full = EdgeConv(middle[-1] + 3, full)
+        self.full = EdgeConv(middle[-1] + 3 + fields, full)
         # One layer on the two side by side, without copying the global features to every point.
         self.own = nn.Linear(full[-1], first, bias=False)
         self.shared = nn.Linear(full[-1], first, bias=False)
@@ -139,8 +150,8 @@ class Segmenter(nn.Module):
         self.scores = nn.Linear(head[-1], parts)
 
     def forward(self, points: Tensor, category: Tensor | None = None) -> Tensor:
-        coordinates = _zero_absent(points)
-        fine, coarse = self.encoder(points, coordinates)
+        points, values = coordinates_of(points), _zero_absent(points)
+        fine, coarse = self.encoder(points, values)
         x = ops.interpolate(coarse.distinct, coarse.features, fine.centres).to(points.dtype)
         x = self.middle(
             torch.cat([x, fine.features], 2), ops.knn(fine.distinct, fine.centres, 15)[0]
@@ -148,7 +159,7 @@ class Segmenter(nn.Module):
 
         x = ops.interpolate(fine.distinct, x, points).to(points.dtype)
         neighbours, distances = ops.knn(points, points, 20)
-        x = self.full(torch.cat([x, coordinates], 2), neighbours)
+        x = self.full(torch.cat([x, values], 2), neighbours)
         # After a ReLU, zero is the least that a feature can be.
         pooled = max_over(torch.where(distances.narrow(2, 0, 1).isinf(), 0, x), 1)
         shared = self.shared(pooled)
