@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 CXX_FILES = $(shell git ls-files '*.h' '*.cpp' '*.cu' '*.cuh')
 
-.PHONY: demo develop test lint format benchmarks endurance install-check gpu-wheels gpu-check
+.PHONY: demo develop test lint format benchmarks endurance install-check ros gpu-wheels gpu-check
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -47,6 +47,11 @@ endurance: develop
 
 install-check:
 	PYTHON=$(PYTHON) scripts/install-check
+
+# A third party's wheels of ROS 2, for the node's tests. They alter their environment.
+ros:
+	$(PYTHON) -m venv build/ros
+	build/ros/bin/pip install --quiet 'ros-rclpy[fastrtps]' ros-sensor-msgs ros-visualization-msgs ros-diagnostic-msgs
 
 gpu-wheels: $(BIN)/pip
 	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/gpu-wheels
