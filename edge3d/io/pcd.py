@@ -10,6 +10,7 @@ import numpy as np
 from edge3d.errors import import_extra
 from edge3d.io.fields import Fields
 from edge3d.io.geometry import Geometry, check_count, side_by_side
+from edge3d.io.plain_rows import plain_rows
 
 _HEADER = re.compile(rb"(.*?)^DATA[ \t]+(\w+)[ \t]*\r?\n", re.DOTALL | re.MULTILINE | re.IGNORECASE)
 _MAX_LZF_RATIO = 100  # The format's best is 88.
@@ -74,22 +75,27 @@ def _despite_wrong_padding(
 def _read_text(
     body: memoryview, count: int, repeats: np.ndarray, places: dict[str, int]
 ) -> Geometry:
-    lines = list(filter(str.strip, str(body, errors="replace").splitlines()))
-    if not count or len(lines) < count:
-        raise ValueError(f"it claims {count} points and has {len(lines)}")
     starts = (np.cumsum(repeats) - repeats).tolist()
 
+    def numbers(*names: str) -> np.ndarray:
+        columns = [starts[places[name]] for name in names]
+        if count and (rows := plain_rows(body, columns, count=count)):
+            return rows.values
+        lines = list(filter(str.strip, str(body, errors="replace").splitlines()))
+        if not count or len(lines) < count:
+            raise ValueError(f"it claims {count} points and has {len(lines)}")
+        return np.loadtxt(lines[:count], usecols=columns, ndmin=2)
+
     def column(name: str) -> np.ndarray:
-        values = np.loadtxt(lines[:count], usecols=starts[places[name]], ndmin=1)
+        values = numbers(name)
         # PCL writes a packed colour as the integer, or as the float that has the same bits.
         is_word = (
             name in ("rgb", "rgba") and ((values % 1 == 0) & (values >= 0) & (values < 2**32)).all()
         )
         return values.astype(np.uint32) if is_word else values
 
-    vertices = np.loadtxt(lines[:count], usecols=[starts[places[axis]] for axis in "xyz"], ndmin=2)
     fields = Fields({name: partial(column, name) for name, i in places.items() if repeats[i] == 1})
-    return Geometry(vertices, fields=fields)
+    return Geometry(numbers(*"xyz"), fields=fields)
 
 
 def _decompressed(body: memoryview, size: int) -> memoryview:

@@ -17,6 +17,7 @@ import numpy as np
 from edge3d.files import StrPath, write_bytes
 from edge3d.io.fields import Fields
 from edge3d.io.geometry import Geometry, check_count, from_polygons, side_by_side
+from edge3d.io.plain_rows import plain_rows
 
 _TYPES = {
     **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
@@ -44,7 +45,7 @@ def read(path: Path) -> Geometry:
         raise ValueError("it has no PLY header")
     encoding, elements = _parse_header(header[1].decode(errors="replace"), len(data))
     body: Any = (
-        _TextBody(data[header.end() :])
+        _TextBody(memoryview(data)[header.end() :])
         if encoding == "ascii"
         else _BinaryBody(memoryview(data)[header.end() :], _BYTE_ORDERS[encoding])
     )
@@ -89,10 +90,20 @@ def _parse_header(text: str, file_bytes: int) -> tuple[str, list[_Element]]:
 
 
 class _TextBody:
-    def __init__(self, data: bytes) -> None:
-        self._lines = list(filter(str.strip, data.decode(errors="replace").splitlines()))
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
+        self._lines: list[str] | None = (
+            None  # What is left, from the first element that needs them.
+        )
 
     def read(self, element: _Element) -> dict[str, Any]:
+        if self._lines is None:
+            has_lists = any(len(types) == 2 for types in element.properties.values())
+            columns = range(len(element.properties))
+            if not has_lists and (plain := plain_rows(self._data, columns, count=element.count)):
+                self._data = self._data[plain.size :]
+                return dict(zip(element.properties, plain.values.T, strict=True))
+            self._lines = list(filter(str.strip, str(self._data, errors="replace").splitlines()))
         lines, self._lines = self._lines[: element.count], self._lines[element.count :]
         if len(lines) < element.count:
             raise ValueError("it is cut short")

@@ -1,5 +1,6 @@
 """Delimited text, with or without titles, a header and a count line."""
 
+import codecs
 import itertools
 import re
 from dataclasses import replace
@@ -11,10 +12,12 @@ import numpy as np
 from edge3d.errors import Error
 from edge3d.io.fields import COLOURS, Fields, of_table
 from edge3d.io.geometry import Geometry
+from edge3d.io.plain_rows import plain_rows
 from edge3d.io.raw_scans import sydney_z_up
 from edge3d.io.text_lines import (
     BLANK,
     Dialect,
+    Lines,
     count_numbers,
     is_blank_or_comment,
     is_number,
@@ -28,8 +31,6 @@ _SAMPLED_ROWS = 100  # From which a table's habits are judged.
 _MANY_ROWS = 10  # Enough that what they all share is no coincidence.
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _SYDNEY_ROW = re.compile(r"\d{8}T\d{6}(\.\d+)?(,[^,]+){8}")
-# The mark of a spreadsheet's error, such as #REF!, would turn a bad row into a comment.
-_ERROR_MARK = re.compile(r"#(?=N/A|NAME\?|[A-Z/0]+!)")
 _TOTAL = re.compile(r"(grand |sub ?)?totals?( points| rows)?|sum|mean|average|avg")
 _STATISTIC = re.compile(r"min(imum)?|max(imum)?|median|count|st(d|d? ?dev)")
 _COLUMN_NAMES = (
@@ -43,16 +44,17 @@ _PTS_INTENSITIES = (-2048, 2047)
 
 
 def read(path: Path) -> Geometry:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    if b"\0" in data:
         raise Error(f"{path} is not UTF-8 text. Save it as UTF-8, or give it its right suffix.")
-    lines = _ERROR_MARK.sub("", text).replace("\N{MINUS SIGN}", "-").splitlines()
+    text = Lines(data, _MAX_PREAMBLE + 2 * _SAMPLED_ROWS, _MAX_FOOTER)
+    lines = text.lines
     start = next((i for i, line in enumerate(lines[:_MAX_PREAMBLE]) if is_row(line)), None)
     if start is None:
         raise Error(f"{path} has no line with three numbers. It needs x, y and z on each line.")
-    table = _Table(path, lines, start)
+    table = _Table(path, text, start)
     if _SYDNEY_ROW.fullmatch(lines[start].strip()):
-        return _sydney_rows(table, lines[start:])
+        return _sydney_rows(table, text, start)
 
     points = table.points()
     claimed = lines[start - 1].strip(BLANK) if start else ""
@@ -61,9 +63,10 @@ def read(path: Path) -> Geometry:
     return Geometry(points, fields=table.fields(len(points)))
 
 
-def _sydney_rows(table: "_Table", lines: list[str]) -> Geometry:
+def _sydney_rows(table: "_Table", text: Lines, start: int) -> Geometry:
     def microseconds() -> np.ndarray:
-        stamps = (line.split(",")[0].strip() for line in lines if not is_blank_or_comment(line))
+        text.read_all()
+        stamps = (x.split(",")[0].strip() for x in text.lines[start:] if not is_blank_or_comment(x))
         dates = [re.sub(r"(....)(..)(..T..)(..)", r"\1-\2-\3:\4:", x, count=1) for x in stamps]
         return np.array(dates, "datetime64[us]").astype(np.int64)
 
@@ -73,9 +76,9 @@ def _sydney_rows(table: "_Table", lines: list[str]) -> Geometry:
 
 
 class _Table:
-    def __init__(self, path: Path, lines: list[str], start: int) -> None:
-        self._path, self._lines = path, lines
-        self._dialect = Dialect.of(lines[start])
+    def __init__(self, path: Path, text: Lines, start: int) -> None:
+        self._path, self._text, self._lines = path, text, text.lines
+        self._dialect = Dialect.of(self._lines[start])
         self._most_numbers: int | None = None  # That a row may hold, where that needs checking.
         self._start_at(start)
 
@@ -119,8 +122,10 @@ class _Table:
 
     def _drop_summaries(self) -> None:
         """A spreadsheet's totals. One that has subtotals has a total at its end too."""
-        footer = range(max(self._start + 1, len(self._lines) - _MAX_FOOTER), len(self._lines))
-        labels = {n: words_of(self._lines[n]) for n in footer if self._fields(n)}
+        if not any(_TOTAL.fullmatch(x) or _STATISTIC.fullmatch(x) for x in self._footer().values()):
+            return
+        self._text.read_all()
+        labels = self._footer()
         for number, label in labels.items():
             if _STATISTIC.fullmatch(label):
                 problem = f"is labelled {label!r}, so may be no point. Remove or rename it"
@@ -130,6 +135,11 @@ class _Table:
                 if _TOTAL.fullmatch(words_of(self._lines[number])):
                     self._lines[number] = ""
             self._start_at(self._start)
+
+    def _footer(self) -> dict[int, str]:
+        """The words of the last rows, by their lines' numbers."""
+        footer = range(max(self._start + 1, len(self._lines) - _MAX_FOOTER), len(self._lines))
+        return {n: words_of(self._lines[n]) for n in footer if self._fields(n)}
 
     def _numbered_columns(self) -> list[int] | None:
         """Passes over a header such as pandas writes for an array: "0,1,2", or ",0,1,2" above an
@@ -244,9 +254,15 @@ class _Table:
                 return
             if found < 3 and not any(map(_is_fraction, fields)):
                 return  # Such as an image's width and height.
+            self._text.read_all()
             self._start_at(number)
 
     def numbers(self, columns: list[int]) -> np.ndarray:
+        if not self._most_numbers and (rest := self._text.bytes_from(self._start)):
+            delimiter, width = self._dialect.delimiter, len(self._first_row)
+            if rows := plain_rows(rest, columns, delimiter=delimiter, width=width):
+                return rows.values
+        self._text.read_all()
         if self._most_numbers:
             return self._numbers_row_by_row(columns)
         last = len(self._first_row) - 1  # Read too, so that a row cut short is noticed.

@@ -1,12 +1,55 @@
-"""What one line of a text table is: how it is delimited, and whether it is a row of numbers."""
+"""The lines of a text table: how each is delimited, and whether it is a row of numbers."""
 
 import csv
+import io
+import itertools
 import re
 from dataclasses import dataclass
 
 BLANK = " \t\xa0,;|\"'"
 
 _NUMBER = re.compile(r"[-+]?((\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+# The mark of a spreadsheet's error, such as #REF!, would turn a bad row into a comment.
+_ERROR_MARK = re.compile(r"#(?=N/A|NAME\?|[A-Z/0]+!)")
+
+
+class Lines:
+    """A text's lines. Until `read_all`, a long one's are only its first and its last, which show a
+    table's habits: splitting the rest would take longer than reading its numbers."""
+
+    def __init__(self, data: bytes, first: int, last: int) -> None:
+        self._data, self._is_whole = data, False
+        self._starts = [
+            0,
+            *itertools.accumulate(map(len, itertools.islice(io.BytesIO(data), first))),
+        ]
+        tail = len(data) - 1
+        for _ in range(last):
+            tail = max(data.rfind(b"\n", 0, tail), 0)
+        self.lines = _split(data[: self._starts[-1]])
+        if len(self.lines) != len(self._starts) - 1:  # Some end otherwise than with a line feed.
+            self._starts = []
+            self.lines, self._is_whole = _split(data), True
+        else:
+            self._is_whole = tail < self._starts[-1]
+            self.lines += _split(data[max(tail + 1, self._starts[-1]) :])
+
+    def bytes_from(self, number: int) -> memoryview | None:
+        """From one of the first lines to the end, unless `read_all` has been called."""
+        return (
+            memoryview(self._data)[self._starts[number] :] if number < len(self._starts) else None
+        )
+
+    def read_all(self) -> None:
+        """Completes `lines` in place, keeping any changes to the first ones."""
+        if not self._is_whole:
+            self.lines[len(self._starts) - 1 :] = _split(self._data[self._starts[-1] :])
+        self._starts, self._is_whole = [], True
+
+
+def _split(data: bytes) -> list[str]:
+    text = _ERROR_MARK.sub("", data.decode(errors="replace"))
+    return text.replace("\N{MINUS SIGN}", "-").splitlines()
 
 
 @dataclass(frozen=True)

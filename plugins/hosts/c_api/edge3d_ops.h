@@ -55,6 +55,14 @@ const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inpu
  * `grid_side` is its fixed grid's, in metres, or zero. */
 const char* edge3d_check_objects(const void* clouds, int batch, int count, float grid_side);
 
+/* Reads up to `most_rows` lines of text, passing over blank ones, into `values`: from each, the
+ * numbers in its `columns`. `delimiter` is 0 for any run of spaces and tabs. Gives the number of
+ * rows and sets `used` to their bytes, or gives -1 if a line has fewer than `width` values, or
+ * anything that calls for judgement: a quote, a comment, or a word in place of a number. */
+int64_t edge3d_read_rows(const char* text, int64_t size, char delimiter, const int* columns,
+                         int column_count, int width, double* values, int64_t most_rows,
+                         int64_t* used);
+
 int edge3d_has_cuda(void);
 
 /* The instruction sets that this processor runs, slowest first. NULL past the last. */
