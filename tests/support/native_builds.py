@@ -72,3 +72,8 @@ def for_arm():
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
         "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
     )
+
+
+if __name__ == "__main__":
+    sanitized()
+    for_arm()
