@@ -73,6 +73,20 @@ class Contest:
         case = f"{self.name}, weights"
         report.compare(case, weights, ("float32", float_bytes), 27, show=format_bytes)
 
+    def measure_preprocessing(self, report: Report) -> None:
+        """A batch spreads the cost of each call from Python, which an engine does not pay."""
+        clouds = np.stack([np.resize(x[0], (2048, 3)) for x in self.clouds[:64]])
+        drop = native.kernel("DropStrays", {"most": 16})
+        align = native.kernel("AlignHeading", {"turns": 1})
+        times = medians(
+            {
+                "steps": lambda: align.run_numpy(*drop.run_numpy(clouds, threads=1), threads=1),
+                "engine": in_rotation(self.engine, list(clouds[:, None])),
+            }
+        )
+        most = 15e-6 if "avx512" in native.supported_isas() else times["engine"] / 3
+        report.limit("strays and heading, 2048 points", times["steps"] / len(clouds), most)
+
     def measure_batch(self, report: Report, size: int) -> None:
         batch = pad_clouds([x[0] for x in self.clouds[:size]])
         calls = self.peers_on([np.concatenate(self.grids[:size])])
@@ -87,5 +101,6 @@ def measure(report: Report) -> None:
         if name.endswith("modelnet10"):
             contest.measure_other_uses(report)
         if name == "voxnet-binary-modelnet10":
+            contest.measure_preprocessing(report)
             contest.measure_batch(report, 7)
             contest.measure_batch(report, 256)
