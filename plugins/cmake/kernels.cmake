@@ -33,11 +33,28 @@ function(edge3d_add_objects name pattern)
   target_link_libraries(${name} PRIVATE edge3d_options)
 endfunction()
 
+# Parsing these takes half of a small file's time.
+set(EDGE3D_COMMON_HEADERS <algorithm> <array> <bit> <cmath> <functional>
+                          ${EDGE3D_PLUGINS_DIR}/core/operator.h)
+if(CMAKE_CXX_COMPILER_LAUNCHER)  # ccache passes over every file that uses a precompiled header.
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+
+# The training kernels are built with the same flags, and so share the others' headers.
+function(edge3d_precompile name part)
+  if(name STREQUAL edge3d_kernels)
+    target_precompile_headers(${name}_${part} PRIVATE ${EDGE3D_COMMON_HEADERS} ${ARGN})
+  else()
+    target_precompile_headers(${name}_${part} REUSE_FROM edge3d_kernels_${part})
+  endif()
+endfunction()
+
 # The operators of one folder, with their CPU kernels.
 function(edge3d_add_kernels name folder)
   add_library(${name} INTERFACE)
   target_link_libraries(${name} INTERFACE edge3d_options Threads::Threads)
   edge3d_add_objects(${name}_table ${folder}/*/operator.cpp)
+  edge3d_precompile(${name} table)
   target_sources(${name} INTERFACE $<TARGET_OBJECTS:edge3d_core>
                                    $<TARGET_OBJECTS:${name}_table>)
   # Slowest set first: the linker keeps the first copy of a shared inline function, which every
@@ -47,6 +64,7 @@ function(edge3d_add_kernels name folder)
     string(TOUPPER ${isa} upper)
     target_compile_definitions(${name}_${isa} PRIVATE EDGE3D_${upper})
     target_compile_options(${name}_${isa} PRIVATE ${EDGE3D_FLAGS_${isa}})
+    edge3d_precompile(${name} ${isa} ${EDGE3D_PLUGINS_DIR}/cpu/simd.h)
     target_sources(${name} INTERFACE $<TARGET_OBJECTS:${name}_${isa}>)
   endforeach()
 endfunction()

@@ -27,6 +27,7 @@ set_source_files_properties(${EDGE3D_CUDA_SOURCES} PROPERTIES LANGUAGE CXX)
 target_include_directories(shim BEFORE PRIVATE shim)
 target_compile_options(shim PRIVATE -Wno-unknown-pragmas -mf16c -mpopcnt)
 target_link_libraries(shim PRIVATE edge3d_options)
+target_precompile_headers(shim PRIVATE ${EDGE3D_COMMON_HEADERS})
 target_sources(edge3d_kernels INTERFACE $<TARGET_OBJECTS:shim>)
 
 # One plugin library for each folder of TensorRT headers.
