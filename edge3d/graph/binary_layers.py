@@ -11,6 +11,10 @@ from edge3d.graph.nodes import attribute, constant_input, nodes, operand, produc
 from edge3d.ops.binary_conv import BODIES, from_file_bits
 from edge3d.ops.schema import DOMAIN
 
+# In the `meta` of a layer's sums: its input can also be 0, which counts as 0 and not as +1. Only
+# `find_binary_layers` sets it, and only for `pack_layers` to act on.
+TAKES_ZEROS = "edge3d.takes_zeros"
+
 
 @dataclass(frozen=True)
 class BinaryLayer:
@@ -32,6 +36,10 @@ class BinaryLayer:
     @property
     def sums(self) -> ir.Value:
         return self.node.outputs[0]
+
+    @property
+    def takes_zeros(self) -> bool:
+        return bool(self.sums.meta.get(TAKES_ZEROS))
 
     @property
     def axis(self) -> int:

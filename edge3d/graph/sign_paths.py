@@ -11,7 +11,7 @@ threshold lies at one end of the range and the bit is constant.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -61,6 +61,11 @@ class SignPath:
             return self
         pooled = self.pool.outputs[0]
         return SignPath(pooled, self.axis, [], None, self.after_pool, self.preactivation, self.axis)
+
+    def negated(self) -> "SignPath":
+        """Its bit is set where the preactivation is at most zero."""
+        flip = Step(self.preactivation, self.preactivation, np.array(-1.0), np.array(0.0))
+        return replace(self, after_pool=[*self.after_pool, flip])
 
     def evaluate(self, pooled_source: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

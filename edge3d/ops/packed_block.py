@@ -16,3 +16,4 @@ class StepKind(enum.IntEnum):
     AT_MOST = 5
     SHORTCUT = 6  # Adds the shortcut, which is c in its empty cells.
     SIGN = 7  # Keeps x, and sets the bit where x * direction >= c.
+    SECOND_SIGN = 8  # The same for -x, in bits of their own. Both are set where a sign is 0.

@@ -45,7 +45,7 @@ def export_brevitas(model, x, path):
 
 def _straight_through(x):
     clipped = x.clamp(-1, 1)
-    return clipped + (torch.where(x >= 0, 1.0, -1.0) - clipped).detach()
+    return clipped + (x.sign() - clipped).detach()
 
 
 class _BiRealBlock(nn.Module):

@@ -1,5 +1,6 @@
 #include "ops/binary_conv/cpu/window_pairs.h"
 #include "ops/packed_block/cpu/gather.h"
+#include "ops/packed_block/cpu/zeros.h"
 #include "ops/packed_block/packed_block.h"
 
 namespace edge3d {
@@ -48,6 +49,7 @@ class ChunkTask {
       : problem_(problem), chunk_(chunk) {
     const int64_t first = chunk.item * problem.live.cells;
     if (problem.bits) bits_ = problem.bits + first * problem.blocks();
+    if (problem.second_bits) second_bits_ = problem.second_bits + first * problem.blocks();
     if (problem.values) values_ = problem.values + (first + chunk.first_row) * problem.out_channels;
     for (int step = 0; step < problem.step_count; ++step) {
       if (problem.steps[step] != Step::kShortcut) continue;
@@ -60,11 +62,13 @@ class ChunkTask {
     if (problem_.empty_bits) fill_empty_bits();
     if (chunk_.rows == 0) return;
     const GatheredWindows gathered(problem_, chunk_);
+    const ChunkZeros zeros(problem_, chunk_);
     with_counter(gathered.staged(), chunk_.rows >= 8, [&](auto counter) {
       for (int block = 0; block < problem_.blocks(); ++block) {
         counter.set_weights(problem_.block_weights(block));
         sum_windows(counter, gathered.windows(), block);
         gathered.correct_padding(block, sums_);
+        zeros.correct(block, sums_);
         (block + 1) * kBlock <= problem_.out_channels ? finish<true>(block) : finish<false>(block);
       }
     });
@@ -127,12 +131,14 @@ class ChunkTask {
       for (const Step step : steps) {
         if (step == Step::kShortcut) {
           for_each([&](Floats& value, int r, int v) { value += channels.read(shortcuts_[r], v); });
-        } else if (step == Step::kSign) {
+        } else if (step == Step::kSign || step == Step::kSecondSign) {
+          Word* const bits = step == Step::kSign ? bits_ : second_bits_;
+          const float side = step == Step::kSign ? 1 : -1;
           EDGE3D_UNROLL
           for (int i = 0; i < kStepRows; ++i) {
-            bits_[chunk_.cells[row(i)] * blocks + block] =
+            bits[chunk_.cells[row(i)] * blocks + block] =
                 used & to_word([&](int c) {
-                  return x[i][c / kLanes] * load(problem.directions + first + c) >=
+                  return x[i][c / kLanes] * (side * load(problem.directions + first + c)) >=
                          load(operands + c);
                 });
           }
@@ -153,8 +159,8 @@ class ChunkTask {
 
   const PackedBlockProblem& problem_;
   const Chunk& chunk_;
-  Word* bits_ = nullptr;     // The batch item's.
-  float* values_ = nullptr;  // The chunk's.
+  Word *bits_ = nullptr, *second_bits_ = nullptr;  // The batch item's.
+  float* values_ = nullptr;                        // The chunk's.
   const float* shortcuts_[Chunk::kMaxRows];
   BlockInts sums_[Chunk::kMaxRows];  // Of one block.
 };

@@ -10,8 +10,18 @@ namespace edge3d {
 
 // Numbered as in edge3d/ops/packed_block.py. Each takes an operand for each channel. A shortcut's
 // is the value of its empty cells. A sign changes no value: it sets each bit where
-// value * direction >= operand.
-enum class Step : int { kMultiply, kDivide, kAdd, kSlope, kAtLeast, kAtMost, kShortcut, kSign };
+// value * direction >= operand. A second sign does that for -value, in bits of its own.
+enum class Step : int {
+  kMultiply,
+  kDivide,
+  kAdd,
+  kSlope,
+  kAtLeast,
+  kAtMost,
+  kShortcut,
+  kSign,
+  kSecondSign
+};
 
 constexpr int kMaxSteps = 16;
 
@@ -47,6 +57,11 @@ struct PackedBlockProblem : BinaryConvProblem {
 
   const float* directions;  // [blocks, kBlock]
   const Word* empty_bits;   // [blocks]
+
+  // For signs that can be 0, which only the CPU kernel takes. Such a one has its bit set both in
+  // `input` and here.
+  const Word* second_input;
+  Word* second_bits;
 
   EDGE3D_SHARED const float* operands_of(int step) const {
     return operands + int64_t(step) * blocks() * kBlock;

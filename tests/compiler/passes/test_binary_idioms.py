@@ -55,23 +55,39 @@ def test_each_idiom_keeps_its_meaning_at_zero(idiom):
 
 @pytest.mark.parametrize("idiom", [SIGN, "a = Sign (v) d = Sub (a, v) s = Add (v, d)"])
 @pytest.mark.parametrize(
-    ("kernel", "pads", "is_packed"),
-    [(3, 0, True), (2, 0, False), (3, 1, False)],
+    ("kernel", "pads", "has_zeros"),
+    [(3, 0, False), (2, 0, True), (3, 1, True)],
     ids=["odd", "even", "padded"],
 )
-def test_onnx_sign_is_binary_only_where_a_sum_cannot_be_zero(idiom, kernel, pads, is_packed):
+def test_onnx_sign_allows_for_zeros_only_where_a_sum_can_be_one(idiom, kernel, pads, has_zeros):
     first = TWO_VALUED["where"].replace("(v,", "(x,").replace("s =", "first =")
     body = f"{first} v = Conv <pads = {[pads] * 4}> (first, w) {idiom} y = Conv (s, w2)"
     proto = model_of(
         body, x="float[N, 3, 7, 6] x", w=signs(5, 3, kernel, kernel), w2=signs(2, 5, 1, 1)
     )
-    assert check(proto, IMAGES[:, :3]) == [True, is_packed]
+    assert check(proto, IMAGES[:, :3]) == [True, True]
+    assert ("Sub" in graphs.operators(lower(proto, int1=True).model)) == has_zeros
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
+@pytest.mark.parametrize("padding", ["zero", "one"])
+def test_residual_blocks_of_torchs_sign_are_exact_at_zero(backend, padding):
+    body = f"""s = Sign (x) p = Pad (s, pads, {padding}) c = Conv (p, w) r = Add (c, x)
+        moved = Sub (r, shift) t = Sign (moved) d = Conv <pads = [1, 1, 1, 1]> (t, w2)
+        e = Add (d, r) u = Sign (e) f = Flatten (u) y = MatMul (f, w3)"""
+    weights = {"w": signs(4, 4, 3, 3), "w2": signs(4, 4, 3, 3), "w3": signs(168, 5)}
+    shift, pads = np.arange(4.0).reshape(4, 1, 1), [0, 0, 1, 1] * 2
+    proto, x = model_of(body, "float[N, 5] y", shift=shift, pads=pads, **weights), IMAGES.round()
+    lowered = lower(proto, backend=backend, int1=True)
+    assert [layer.is_packed for layer in lowered.layers] == [True] * 3
+    assert graphs.operators(lowered.model).count("PackedConvFloat") == 4 * (backend == "torch")
+    (actual,) = graphs.run_node_by_node(lowered.model, x)
+    np.testing.assert_array_equal(actual, graphs.run_stock(proto, x)[0])
 
 
 @pytest.mark.parametrize(
     ("activation", "weights", "reason"),
     [
-        ("s = Sign (x)", signs(2, 4, 1, 1), "can be 0"),
         ("r = Relu (x) s = Sign (r)", signs(2, 4, 1, 1), "more than two values"),
         ("s = Clip (x, minus, one)", signs(2, 4, 1, 1), "more than two values"),
         ("s = Tanh (x)", signs(2, 4, 1, 1), "more than two values"),

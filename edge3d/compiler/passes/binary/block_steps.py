@@ -45,10 +45,11 @@ class Tail:
     shortcut: ir.Value | None = None
     mask: Live | None = None
     sign: ir.Node | None = None  # A PackBits node that reads one of the values on the way.
+    second_sign: ir.Node | None = None  # Another, of the same value negated.
     obstacle: str | None = None  # Why it ends before something that looks like part of a block.
 
     def readers(self) -> list[ir.Node]:
-        return [node for node in users(self.end) if node is not self.sign]
+        return [node for node in users(self.end) if node not in (self.sign, self.second_sign)]
 
 
 class _Obstacle(Exception):
@@ -61,6 +62,7 @@ class TailFinder:
     rows: dict[ir.Value, Rows]  # Of the blocks so far, by their value in the graph.
     # Whether a value waits for this convolution or a later one. An Add is then the later one's.
     comes_later: Callable[[ir.Value], bool]
+    takes_two_signs: bool
 
     def follow(self, sums: ir.Value) -> Tail:
         tail = Tail(sums)
@@ -74,15 +76,17 @@ class TailFinder:
     def _extend(self, tail: Tail) -> bool:
         signs = [node for node in users(tail.end) if _is_sign_of_channels(node)]
         if signs and not tail.sign:
-            levels = constant_input(signs[0], 2)
-            assert levels is not None
-            tail.steps.append(BlockStep(StepKind.SIGN, levels))
-            tail.sign = signs[0]
+            tail.sign, *others = signs
+            tail.steps.append(BlockStep(StepKind.SIGN, _table(tail.sign, 2)))
+            opposite = (x for x in others if np.all(_table(x, 1) == -_table(signs[0], 1)))
+            if self.takes_two_signs and not tail.mask and (second := next(opposite, None)):
+                tail.second_sign = second
+                tail.steps.append(BlockStep(StepKind.SECOND_SIGN, _table(second, 2)))
         readers = tail.readers()
         if len(readers) != 1 or tail.end.is_graph_output():
             return False
         (node,) = readers
-        if len(tail.steps) + 3 > MAX_STEPS:  # A node takes up to two, and a sign may follow.
+        if len(tail.steps) + 4 > MAX_STEPS:  # A node takes up to two, and two signs may follow.
             raise _Obstacle(f"the kernel takes at most {MAX_STEPS} steps")
         if (steps := _channelwise(node)) is not None:
             tail.steps += steps
@@ -120,6 +124,10 @@ class TailFinder:
             raise _Obstacle("its mask follows a shortcut that is computed for every cell")
         tail.mask = mask
         tail.steps.append(MASKING)
+
+
+def _table(sign: ir.Node, index: int) -> np.ndarray:
+    return np.asarray(constant_input(sign, index))
 
 
 def _is_sign_of_channels(node: ir.Node) -> bool:

@@ -1,12 +1,12 @@
 """Finds the float layers of other tools' graphs that are binary in all but name.
 
-A layer is binary if its input can only be +s or -s in each channel, and its weights times s have
-one magnitude for each output channel. It then becomes a BinaryConv or BinaryLinear of the same
+A layer is binary if its input can only be +s, -s or 0 in each channel, and its weights times s
+have one magnitude for each output channel. It then becomes a BinaryConv or BinaryLinear of the same
 input, with a scale and a bias.
 
 Idioms for the sign give +1, -1 or 0 at zero, and none is singled out here. The steps before the
 layer are evaluated as they stand, over all that their source can hold. They are monotone, so it
-is enough to look at both ends, and on each side of the one place where the sign changes.
+is enough to look at both ends, and on each side of the places where the sign changes.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ import numpy as np
 import onnx_ir as ir
 
 from edge3d.compiler.editor import Editor, replace
-from edge3d.graph.binary_layers import BinaryLayer, largest_sum
+from edge3d.graph.binary_layers import TAKES_ZEROS, BinaryLayer, largest_sum
 from edge3d.graph.float_layers import FloatLayer, float_layers
 from edge3d.graph.nodes import (
     attribute,
@@ -66,7 +66,7 @@ def _as_binary(edit: Editor, layer: FloatLayer) -> ir.Value:
     _magnitudes(layer.weights, axes=range(2, layer.weights.ndim))  # Most layers end here, cheaply.
     found = _conv_input(layer) if layer.is_conv else _linear_input(layer)
     try:
-        size = _input_magnitude(found.value, found.axis)
+        size, takes_zeros = _input_magnitude(found.value, found.axis)
     except _NotBinary:
         _magnitudes(layer.weights, axes=range(1, layer.weights.ndim))
         raise
@@ -97,6 +97,7 @@ def _as_binary(edit: Editor, layer: FloatLayer) -> ir.Value:
         name=layer.node.name,
         **settings,
     )
+    sums.meta[TAKES_ZEROS] = takes_zeros
     return edit.affine(sums, layer.axis, alpha, layer.bias)
 
 
@@ -156,25 +157,19 @@ def _linear_input(layer: FloatLayer) -> _Input:
     return _Input(value, 1, weights, [], is_flattened=True)
 
 
-def _input_magnitude(value: ir.Value, axis: int) -> np.ndarray:
-    """The s of each channel, if `value` is always +s or -s."""
+def _input_magnitude(value: ir.Value, axis: int) -> tuple[np.ndarray, bool]:
+    """The s of each channel, if `value` is always +s, -s or 0, and whether it can be 0."""
     if not rank(value) or not isinstance(dims(value)[axis], int):
         raise _NotBinary("the shape of its input is not known")
     found = (
         find_sign_input(value, axis, may_flatten=False) if permutation(value.producer()) else None
     )
     path = trace(*((found.preactivation, found.axis) if found else (value, axis)), unshared=False)
-    outputs = path.evaluate(_telling_inputs(path))
-    size = np.abs(outputs[0])
-    if np.all(np.abs(outputs) == size) and np.all(size > 0) and np.isfinite(size).all():
-        return size
-    if (
-        np.all((np.abs(outputs) == size) | (outputs == 0))
-        and np.all(size > 0)
-        and np.all(size < 1e30)
-    ):
-        raise _NotBinary("its weights are binary, but its input can be 0 as well as +1 and -1")
-    raise _NotBinary("its weights are binary, but its input takes more than two values")
+    outputs = np.abs([x.evaluate(_telling_inputs(x)) for x in (path, path.negated())])
+    size = outputs[0, 0]
+    if np.all((outputs == size) | (outputs == 0)) and np.all((size > 0) & (size < 1e30)):
+        return size, not outputs.all()
+    raise _NotBinary("its weights are binary, but its input takes more than two values and zero")
 
 
 def _telling_inputs(path: SignPath) -> np.ndarray:
@@ -186,8 +181,12 @@ def _telling_inputs(path: SignPath) -> np.ndarray:
         return path.floats_around_threshold()
     # Without zero padding, a sum of n signs is as odd or even as n.
     layer = BinaryLayer.making(path.source)
-    has_zeros = not layer or (
-        layer.is_conv and any(layer.geometry["pads"]) and not attribute(layer.node, "pad_value")
+    has_zeros = (
+        not layer
+        or layer.takes_zeros
+        or (
+            layer.is_conv and any(layer.geometry["pads"]) and not attribute(layer.node, "pad_value")
+        )
     )
     step = 1 if has_zeros else 2
     found = path.integer_thresholds(largest)

@@ -20,7 +20,8 @@ from edge3d.graph.sign_paths import find_sign_input, trace
 def fold_thresholds(edit: Editor) -> None:
     folder = _Folder(edit)
     for layer in binary_layers(edit.model):
-        folder.fold(layer.node, [layer.axis])
+        if not layer.takes_zeros:
+            folder.fold(layer.node, [layer.axis])
     for where in nodes(edit.model, "Where"):
         if (source := sign_source(where.outputs[0])) is not None and rank(source) > 1:
             test = operand(where).producer()

@@ -10,6 +10,7 @@ cell nor padding. All empty cells have one result, which the kernel itself works
 outcome is exactly that of computing every cell.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ import onnx_ir as ir
 from edge3d.compiler.editor import Editor, replace
 from edge3d.compiler.passes.binary.block_steps import MASKING, BlockStep, Tail, TailFinder
 from edge3d.compiler.passes.binary.live_maps import Live, LiveMaps, Rows, window_of
+from edge3d.compiler.passes.binary.pack_layers import WITH_ZEROS
 from edge3d.graph.float_layers import FloatLayer
 from edge3d.graph.nodes import attribute, constant, dims, is_op, nodes, operand, rank, users
 from edge3d.ops import edge_conv, native
@@ -33,7 +35,11 @@ def fuse_blocks(edit: Editor) -> None:
     """Needs the layers as `pack_layers` leaves them, with no scale or bias in their kernels."""
     fuser = _Fuser(edit)
     for conv in nodes(edit.model, *_CONVOLUTIONS, domain=DOMAIN):
-        if not attribute(conv, "grid_width") and not attribute(conv, "pool_shape"):
+        if (
+            conv not in fuser.absorbed
+            and not attribute(conv, "grid_width")
+            and not attribute(conv, "pool_shape")
+        ):
             fuser.fuse_bits(conv) if conv.op_type == "PackedConv" else fuser.fuse_values(conv)
 
 
@@ -50,6 +56,7 @@ class _Block:
     directions: np.ndarray | None  # Of its sign, if it has one.
     live: Live | None
     shortcut: Rows | None = None
+    negated_input: ir.Value | None = None  # The bits of plus(-x), where a sign can be 0.
 
     @property
     def width(self) -> int:
@@ -71,6 +78,7 @@ class _Fuser:
         self._places = {node: place for place, node in enumerate(edit.graph)}
         self._rows: dict[ir.Value, Rows] = {}
         self._sparse_bits: dict[ir.Value, _SparseBits] = {}
+        self.absorbed: set[ir.Node] = set()
 
     def fuse_bits(self, conv: ir.Node) -> None:
         """A layer from bits to bits gains only by skipping empty cells."""
@@ -79,28 +87,40 @@ class _Fuser:
             levels, flips = _array(conv, 2).ravel()[:width], unpack_words(_array(conv, 3), width)
             sign = BlockStep(StepKind.SIGN, np.where(flips, 1 - levels, levels))
             block = _Block(conv, [sign], np.where(flips, -1, 1).astype(np.float32), live)
-            self._write(block, None, conv.outputs[0])
+            self._write(block, None, [conv.outputs[0]])
             self._edit.changed(conv, "computes only the cells that points can reach")
 
     def fuse_values(self, conv: ir.Node) -> None:
-        finder = TailFinder(self._maps, self._rows, lambda x: self._comes_later(x, conv))
-        tail = finder.follow(conv.outputs[0])
+        sums, twin, reach = conv.outputs[0], None, self._reach(conv)
+        on_cpu = self._edit.target.backend == "onnxruntime"  # No other kernel corrects for zeros.
+        if on_cpu and sums.meta.get(WITH_ZEROS):
+            (difference,) = users(sums)
+            twin, reach = operand(difference, 1).producer(), None
+            sums = users(difference.outputs[0])[0].outputs[0]
+        comes_later = functools.partial(self._comes_later, conv=conv)
+        tail = TailFinder(self._maps, self._rows, comes_later, on_cpu and not reach).follow(sums)
         shortcut = self._rows_of(tail.shortcut) if tail.shortcut else None
-        live = tail.mask or self._reach(conv)
+        live = tail.mask or reach
         if live and shortcut and not tail.mask and not live.covers(shortcut.live):
             self._edit.declined(conv, "computes every cell: its shortcut can differ in any")
             live = None
         if tail.obstacle:
             self._edit.declined(conv, f"ends before {tail.readers()[0].name}: {tail.obstacle}")
-        if not (live or shortcut or _is_a_shortcut(tail)):
+        if not (live or shortcut or twin or _is_a_shortcut(tail)):
             return
         block = _Block(
-            conv, tail.steps, _array(tail.sign, 1) if tail.sign else None, live, shortcut
+            conv,
+            tail.steps,
+            _array(tail.sign, 1) if tail.sign else None,
+            live,
+            shortcut,
+            operand(twin) if twin else None,
         )
+        self.absorbed.update([twin] if twin else [])
         gives_values = bool(tail.readers()) or tail.end.is_graph_output()
-        bits = tail.sign.outputs[0] if tail.sign else None
+        bits = [sign.outputs[0] for sign in (tail.sign, tail.second_sign) if sign]
         self._write(block, tail.end if gives_values else None, bits)
-        parts = {"shortcut": shortcut, "mask": tail.mask, "next sign": tail.sign}
+        parts = {"shortcut": shortcut, "mask": tail.mask, "next sign": tail.sign, "zeros": twin}
         fused = ", ".join(["steps", *(name for name, part in parts.items() if part)])
         self._edit.changed(
             conv, f"is one kernel with its {fused}, on {'live' if live else 'all'} cells"
@@ -155,8 +175,8 @@ class _Fuser:
         )
         return [output.ravel() for output in outputs]
 
-    def _write(self, block: _Block, values: ir.Value | None, bits: ir.Value | None) -> None:
-        """Makes the kernel's node, in place of these two of the graph."""
+    def _write(self, block: _Block, values: ir.Value | None, bits: list[ir.Value]) -> None:
+        """Makes the kernel's node, in place of these of the graph."""
         conv, live, shortcut = block.conv, block.live, block.shortcut
         maps = [part.value for part in (live, shortcut, shortcut and shortcut.live) if part]
         steps = [step for step in block.steps if step is not MASKING] or [_UNCHANGED]
@@ -169,6 +189,8 @@ class _Fuser:
             operand(conv),
             *inputs,
             *empty_bits,
+            *filter(None, [block.negated_input]),
+            takes_zeros=1 if block.negated_input else None,
             name=conv.name,
             pad_value=attribute(conv, "pad_value"),
             sparse=int(bool(live)),
@@ -177,10 +199,10 @@ class _Fuser:
             **settings,
             **window_of(conv),
         )
-        if bits:
-            replace(bits, outputs[-1])
+        for old, new in zip(bits, outputs[bool(values) :], strict=True):
+            replace(old, new)
             if live:
-                self._sparse_bits[outputs[-1]] = _SparseBits(live, *empty_bits)
+                self._sparse_bits[new] = _SparseBits(live, *empty_bits)
         if values:
             self._hand_back(Rows(outputs[0], live, empty), values)
 

@@ -3,8 +3,15 @@
 A layer whose sums reach only signs gives bits, with its pool and thresholds fused. Any other gives
 its sums, for `fuse_blocks` or `fold_scales` to add to. A sign whose input is float gets a
 PackBits node.
+
+Where a sign can give 0, it is half the difference of two that cannot, so the layer runs twice:
+
+    sign(x)  =  (plus(x) - plus(-x)) / 2        where plus(0) = +1
+
+`fuse_blocks` then makes that one run, with a correction for each zero.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +43,9 @@ from edge3d.ops.binary_conv import (
     pack_words,
 )
 from edge3d.ops.schema import DOMAIN
+
+# In the `meta` of the sums of plus(x), where those of plus(-x) are then taken away.
+WITH_ZEROS = "edge3d.with_zeros"
 
 
 def why_not_packed(layer: BinaryLayer) -> str | None:
@@ -82,22 +92,31 @@ class _Packer:
             layer: find_sign_input(layer.input, layer.axis, may_flatten=not layer.is_conv)
             for layer in layers
         }
-        self._bits: dict[tuple[ir.Value, int], ir.Value] = {}
+        self._bits: dict[tuple[ir.Value, int, bool], ir.Value] = {}
         self.fused: set[BinaryLayer] = set()
 
     def floats(self, layer: BinaryLayer) -> tuple[ir.Value, ir.Value]:
         """A value of the graph, and its replacement."""
-        call = self._call(layer, layer.weights())
+        values = self._sums(layer, negated=False)
+        if layer.takes_zeros:
+            difference = self._edit.op("Sub", values, self._sums(layer, negated=True))
+            values.meta[WITH_ZEROS] = True
+            values = self._edit.op("Mul", difference, np.array(0.5))
+        self._edit.changed(layer.node, "runs on bits and gives floats")
+        return layer.sums, values
+
+    def _sums(self, layer: BinaryLayer, *, negated: bool) -> ir.Value:
+        call = self._call(layer, layer.weights(), negated)
         tables = [in_blocks(np.full(layer.weight_shape[0], x)) for x in (1.0, 0.0)]
         (values,) = self._edit.kernel(
             f"{call.op_type}Float", *call.inputs, *tables, name=layer.node.name, **call.attributes
         )
-        self._edit.changed(layer.node, "runs on bits and gives floats")
         values.shape = layer.sums.shape
-        return layer.sums, values
+        return values
 
-    def _call(self, layer: BinaryLayer, weights: np.ndarray) -> _Call:
+    def _call(self, layer: BinaryLayer, weights: np.ndarray, negated: bool = False) -> _Call:
         source = self._inputs[layer]
+        bits_of = functools.partial(self._input_bits, source, layer.takes_zeros, negated)
         out_channels, channels, *kernel = weights.shape
         if not layer.is_conv:
             flatten = dims(source.preactivation)[2:] if source.is_flattened else []
@@ -105,23 +124,29 @@ class _Packer:
             sizes = {"channels": weights.shape[1], "out_channels": out_channels}
             packed = kernel_weights(np.moveaxis(weights, 1, -1))
             rows = {"row_axes": layer.axis, "flatten": flatten}
-            return _Call("PackedLinear", [self._input_bits(source), packed], sizes | rows)
+            return _Call("PackedLinear", [bits_of(), packed], sizes | rows)
 
         given: dict[str, Any] = {"channels": channels, "out_channels": out_channels}
         given |= {"kernel_shape": kernel, "pad_value": attribute(layer.node, "pad_value")}
+        if negated and given["pad_value"]:
+            given["pad_value"] *= -1
         given |= layer.geometry
-        if _reads_grid(layer) and not source.layout:
+        if _reads_grid(layer) and not source.layout and not layer.takes_zeros:
             packed = kernel_weights(weights.reshape(out_channels, kernel[0], -1))
             given["grid_width"] = dims(source.preactivation)[-1]
             return _Call("PackedConv", [self._grid_bits(source.preactivation), packed], given)
         packed = kernel_weights(np.moveaxis(weights, 1, -1))
-        return _Call("PackedConv", [self._input_bits(source), packed], given)
+        return _Call("PackedConv", [bits_of(), packed], given)
 
-    def _input_bits(self, source: SignInput) -> ir.Value:
-        key = (source.preactivation, source.axis)
+    def _input_bits(self, source: SignInput, takes_zeros: bool, negated: bool) -> ir.Value:
+        key = (source.preactivation, source.axis, negated)
         if key not in self._bits:
-            path = trace(*key, unshared=True)
-            self._bits[key] = self._fused_bits(path) or self._packed_floats(path.without_pool())
+            path = trace(source.preactivation, source.axis, unshared=True)
+            if takes_zeros:
+                path = path.negated().without_pool() if negated else path.without_pool()
+                self._bits[key] = self._pack(path.source, path.axis, *path.float_thresholds())
+            else:
+                self._bits[key] = self._fused_bits(path) or self._packed_floats(path.without_pool())
         bits = self._bits[key]
         for cut in [node for node in source.layout if node.op_type == "Slice"]:
             bits = self._edit.repeat(cut, bits, [*dims(cut.outputs[0])[:-1], dims(bits)[-1]])
@@ -156,6 +181,9 @@ class _Packer:
     def _fused_bits(self, path: SignPath) -> ir.Value | None:
         layer = BinaryLayer.making(path.source)
         if layer is None or layer not in self._inputs or layer.axis != path.source_axis:
+            return None
+        if layer.takes_zeros:
+            self._edit.declined(layer.node, "gives no bits: its input can be zero")
             return None
         is_alone = path.source is path.preactivation or has_one_user(path.source)
         if not is_alone or not self._reaches_only_signs(path.preactivation):
