@@ -56,6 +56,10 @@ def export(
         list[str] | None,
         typer.Option("--integer", metavar="INPUT", help="This one is int64.", rich_help_panel=_OWN),
     ] = None,
+    as_dict: Annotated[
+        bool,
+        typer.Option("--dict", help="It takes its inputs in one dict.", rich_help_panel=_OWN),
+    ] = False,
     task: Annotated[
         Literal["classify", "segment", "detect"] | None,
         typer.Option(help="How `run` reads its outputs.", rich_help_panel=_OWN),
@@ -108,13 +112,14 @@ def export(
             weights,
             shapes,
             integers or [],
+            as_dict,
             inputs=inputs,
             task=task,
             labels=labels and names_in(labels),
             fields=names_by_input(fields),
             categories=names_by_input(categories),
         )
-    elif any((weights, shapes, integers, task, labels, fields, categories)):
+    elif any((weights, shapes, integers, as_dict, task, labels, fields, categories)):
         raise Error(
             "a checkpoint has its own weights and shapes, task and labels. Leave those options out."
         )
@@ -281,6 +286,7 @@ def _export_own_model(
     weights: str | None,
     shapes: InputShapes | None,
     integers: Sequence[str],
+    as_dict: bool,
     **options: Any,
 ) -> "ExportReport":
     from edge3d_export import export
@@ -300,4 +306,5 @@ def _export_own_model(
         (x > 0).astype("int64") if name in integers else x
         for name, x in zip(shapes, _examples(shapes), strict=True)
     )
-    return export(model, examples, output, input_names=[*shapes], **options)
+    given = dict(zip(shapes, examples, strict=True)) if as_dict else examples
+    return export(model, given, output, input_names=[*shapes], **options)

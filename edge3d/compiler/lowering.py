@@ -15,6 +15,7 @@ from edge3d.compiler.passes.binary.fold_thresholds import fold_thresholds
 from edge3d.compiler.passes.binary.fuse_blocks import fuse_blocks
 from edge3d.compiler.passes.binary.pack_layers import pack_layers, why_not_packed
 from edge3d.compiler.passes.binary.simulate_layers import simulate_layers
+from edge3d.compiler.passes.canonical.drop_plain_views import drop_plain_views
 from edge3d.compiler.passes.canonical.drop_training_forms import drop_training_forms
 from edge3d.compiler.passes.canonical.fold_affine import fold_affine
 from edge3d.compiler.passes.canonical.fuse_row_arithmetic import fuse_row_arithmetic
@@ -23,11 +24,17 @@ from edge3d.compiler.passes.canonical.share_constants import share_constants
 from edge3d.compiler.passes.canonical.simplify import simplify
 from edge3d.compiler.passes.canonical.sink_transposes import sink_transposes
 from edge3d.compiler.passes.canonical.vectorise_maxima import vectorise_maxima
+from edge3d.compiler.passes.points.apply_before_spreading import apply_before_spreading
 from edge3d.compiler.passes.points.apply_per_point import apply_per_point
+from edge3d.compiler.passes.points.channels_last import channels_last
 from edge3d.compiler.passes.points.find_gathers import find_gathers
 from edge3d.compiler.passes.points.find_knn import find_knn
+from edge3d.compiler.passes.points.fuse_attention import fuse_attention
+from edge3d.compiler.passes.points.fuse_blends import fuse_blends
 from edge3d.compiler.passes.points.fuse_edge_conv import fuse_edge_conv
+from edge3d.compiler.passes.points.gather_whole_rows import gather_whole_rows
 from edge3d.compiler.passes.points.hoist_edge_affine import hoist_edge_affine
+from edge3d.compiler.passes.points.plain_point_layers import plain_point_layers
 from edge3d.compiler.passes.points.slice_second_fps import slice_second_fps
 from edge3d.compiler.passes.precision.half_precision import half_precision
 from edge3d.compiler.passes.precision.int8.quantize import Quantizer
@@ -100,13 +107,34 @@ def lower_baseline(source: onnx.ModelProto, target: Target) -> Lowered:
     return _specialize(pipeline)
 
 
+def lower_as_written(source: onnx.ModelProto, target: Target) -> Lowered:
+    """What the model's owner would otherwise run: its layers as they stand, in float.
+
+    Only edge3d's own operators get kernels, as their originals had. A binary model becomes its
+    float twin.
+    """
+    lowered = lower_baseline(source, target)
+    if any(x.name == float_twin.__name__ and x.remarks for x in lowered.passes):
+        return lowered
+    pipeline = Pipeline(upgraded(source), target)
+    pipeline.run(simplify, half_precision)
+    return replace(lowered, model=pipeline.model, passes=pipeline.reports)
+
+
 def canonicalize(pipeline: Pipeline, *, find_binary: bool) -> None:
     """To the form that edge3d's own exporter writes, whichever tool the model came from."""
-    pipeline.run(simplify, find_knn, find_gathers, drop_training_forms)
+    pipeline.run(simplify, drop_plain_views, find_knn, find_gathers, gather_whole_rows)
+    pipeline.run(drop_training_forms, plain_point_layers)
     if find_binary:  # Before any weights are scaled, which would add rounding to a threshold.
         pipeline.run(sink_transposes, find_binary_layers)
     pipeline.run(
-        fold_thresholds, fold_affine, apply_per_point, sink_transposes, simplify, slice_second_fps
+        fold_thresholds,
+        fold_affine,
+        apply_per_point,
+        sink_transposes,
+        channels_last,
+        simplify,
+        slice_second_fps,
     )
 
 
@@ -120,6 +148,9 @@ def _specialize(
     pipeline.run(
         hoist_edge_affine,
         fold_affine,
+        fuse_attention,
+        apply_before_spreading,
+        fuse_blends,
         fuse_edge_conv,
         pack_layers,
         fuse_blocks,

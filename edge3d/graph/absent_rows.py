@@ -54,6 +54,8 @@ def _padded_outputs(node: ir.Node, given: dict[int, _Padded]) -> dict[ir.Value, 
         if any(i not in schema.clouds or x != (1, True) for i, x in given.items()):
             return None
         rules = native.kernel(schema.name, attributes(node)).output_rules
+        if any(x.input in given and x.divide != 1 for rule in rules for x in rule.extents):
+            return None  # How many it samples follows the count, padding included.
         return {
             output: _Padded(axis, schema.gives_coordinates)
             for output, rule in zip(node.outputs, rules, strict=True)

@@ -22,7 +22,7 @@ from edge3d.graph.nodes import (
 )
 from edge3d.manifest import CHANNELS_FIRST, GRID, POINTS_FIRST, XYZ, Port
 
-_CLOUD_WIDTHS = range(3, 13)  # Coordinates, and up to a colour, a normal and three more fields.
+CLOUD_WIDTHS = range(3, 13)  # Coordinates, and up to a colour, a normal and three more fields.
 _WEIGHTS_INPUT = {
     "Conv": 1,
     "Gemm": 1,
@@ -129,7 +129,7 @@ def _layout(value: ir.Value) -> str | None:
     found = [
         layout
         for layout, axis in ((POINTS_FIRST, 2), (CHANNELS_FIRST, 1))
-        if rank(value) == 3 and dims(value)[axis] in _CLOUD_WIDTHS and _holds_channels(value, axis)
+        if rank(value) == 3 and dims(value)[axis] in CLOUD_WIDTHS and _holds_channels(value, axis)
     ]
     return found[0] if len(found) == 1 else None
 

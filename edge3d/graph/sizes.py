@@ -35,6 +35,24 @@ def is_integer_cast(node: ir.Node) -> bool:
     return is_op(node, "Cast") and attribute(node, "to") in (ir.DataType.INT32, ir.DataType.INT64)
 
 
+def has_named_sizes(value: ir.Value) -> bool:
+    """Whether each axis is a number, or has a name that the graph uses for that size alone."""
+    names = [str(size) for size in dims(value) if not isinstance(size, int)]
+    is_distinct = len(set(names)) == len(names)
+    return bool(dims(value)) and is_distinct and all(re.match(r"(?!None)[\w(]", x) for x in names)
+
+
+def before_repeating(value: ir.Value) -> ir.Value:
+    """`value` before axes of one were expanded or tiled, so that broadcasting gives it back."""
+    while (node := producer(value, "Expand", "Tile")) and len(dims(operand(node))) == len(
+        dims(value)
+    ):
+        if any(a not in (b, 1) for a, b in zip(dims(operand(node)), dims(value), strict=True)):
+            break
+        value = operand(node)
+    return value
+
+
 def is_regular(view: ir.Node) -> bool:
     """For a node that moves its first input as the others say."""
     before, after = dims(operand(view)), dims(view.outputs[0])

@@ -15,6 +15,7 @@ from edge3d.ops.interpolate import interpolate
 from edge3d.ops.knn import knn
 from edge3d.ops.normalize import normalize
 from edge3d.ops.points_in_boxes import points_in_boxes
+from edge3d.ops.repeat_first import fps_repeating_first
 from edge3d.ops.voxelize import voxelize
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "drop_strays",
     "find_peaks",
     "fps",
+    "fps_repeating_first",
     "interpolate",
     "knn",
     "normalize",

@@ -4,6 +4,7 @@ import numpy as np
 
 MAX_LAYERS = 3
 MAX_WIDTH = 256
+MAX_ATTENDED = 48  # Neighbours in attentive pooling, which shares the layout.
 
 _PANEL = 16
 

@@ -1,5 +1,7 @@
 """Farthest point sampling."""
 
+from typing import Any
+
 from edge3d.ops.body_parts import INFINITY, NAN, constants, masked, squared_lengths
 from edge3d.ops.dispatch import Array, as_count, as_float32, call
 from edge3d.ops.schema import Schema, declare
@@ -22,10 +24,29 @@ def fps(points: Array, samples: int) -> Array:
 
 def sample(points: Array, samples: int) -> tuple[Array, Array, Array]:
     """`fps`'s indices, the points at them [B, samples, 3], and those with the repeats absent."""
-    indices, sampled, distinct = call(
-        "FarthestPointSample", as_float32("points", points), samples=as_count("samples", samples)
-    )
+    cloud = as_float32("points", points)
+    if stride := _stride(cloud.shape[1], samples):
+        indices, sampled, distinct = call("StridedSample", cloud, stride=stride)
+    else:
+        count = as_count("samples", int(samples) if _is_traced(samples) else samples)
+        indices, sampled, distinct = call("FarthestPointSample", cloud, samples=count)
     return indices, sampled, distinct
+
+
+def _is_traced(size: object) -> bool:
+    return type(size).__name__ == "SymInt"
+
+
+def _stride(count: Any, samples: Any) -> int | None:
+    """While torch traces: s, if `samples` is `count // s` at every size."""
+    if not (_is_traced(count) and _is_traced(samples)):
+        return None
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    most = count.node.hint // max(samples.node.hint, 1)
+    least = count.node.hint // (samples.node.hint + 1) + 1
+    strides = range(least, most + 1)
+    return next((x for x in strides if statically_known_true(count // x == samples)), None)
 
 
 def downsample(points: Array, samples: int) -> Array:
@@ -38,15 +59,16 @@ def downsample(points: Array, samples: int) -> Array:
 
 # Defines `order` [B, samples], whose first `taken` [B, 1] are the samples, and the `slots`.
 # A gap is a point's squared distance to the nearest sample, or -1 once it is taken or absent.
-_SAMPLE_IN_ORDER = f"""
+def _sample_in_order(count: str) -> str:
+    return f"""
     {masked("points")}
     {INFINITY}
     {NAN}
     {constants(spent=-1.0, first=0, step=1, rows=[1], last_axis=[2])}
-    count = Constant <value_int: int = @samples> ()
     always = Constant <value = bool {{1}}> ()
     sizes = Shape (points)
     point_count = Gather (sizes, step)
+    {count}
     flat_numbers = Range (first, point_count, step)
     numbers = Unsqueeze (flat_numbers, rows)
     first_gaps = Where (points_absent, spent, infinity)
@@ -74,9 +96,15 @@ _SAMPLE_IN_ORDER = f"""
     is_new_3d = Unsqueeze (is_new, last_axis)
 """
 
-_SAMPLE = f"""
-FarthestPointSample <samples> (points) => (indices, sampled, distinct) {{
-    {_SAMPLE_IN_ORDER}
+
+_FIXED = "count = Constant <value_int: int = @samples> ()"
+_STRIDED = "every = Constant <value_int: int = @stride> () count = Div (point_count, every)"
+
+
+def _sample(header: str, count: str) -> str:
+    return f"""
+{header} (points) => (indices, sampled, distinct) {{
+    {_sample_in_order(count)}
     period = Max (taken, step)
     turns = Mod (slots, period)
     indices = GatherElements <axis = 1> (order, turns)
@@ -86,10 +114,11 @@ FarthestPointSample <samples> (points) => (indices, sampled, distinct) {{
 }}
 """
 
+
 # Sorting by TopK would cap the samples at TensorRT's 3840, and round indices above 2^24.
 _DOWNSAMPLE = f"""
 Downsample <samples> (points) => (kept) {{
-    {_SAMPLE_IN_ORDER}
+    {_sample_in_order(_FIXED)}
     {constants(zero=0.0, origin=[0])}
     is_spent = Less (last_gaps, zero)
     is_taken = And (is_spent, present_3d)
@@ -110,7 +139,11 @@ Downsample <samples> (points) => (kept) {{
 }}
 """
 
-for name, body in (("FarthestPointSample", _SAMPLE), ("Downsample", _DOWNSAMPLE)):
-    declare(
-        Schema(name, body, "Tensor points, *, int samples", clouds=(0,), gives_coordinates=True)
-    )
+for name, attribute, body in (
+    ("FarthestPointSample", "samples", _sample("FarthestPointSample <samples>", _FIXED)),
+    ("StridedSample", "stride", _sample("StridedSample <stride>", _STRIDED)),
+    ("Downsample", "samples", _DOWNSAMPLE),
+):
+    signature = f"Tensor points, *, int {attribute}"
+    traits: dict[str, Any] = {"gives_coordinates": True, "gives_samples": name != "Downsample"}
+    declare(Schema(name, body, signature, clouds=(0,), **traits))

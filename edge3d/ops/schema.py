@@ -34,6 +34,8 @@ class Schema:
     gives_occupancy: bool = False
     # Its first output is the indices of each query's neighbours, [B, Q, k].
     gives_neighbours: bool = False
+    # Its first output is the indices of some of the cloud's points, [B, samples].
+    gives_samples: bool = False
     # The kernel may round differently from the body, which can flip a near tie.
     rounds: bool = False
     # From its attributes, the side in metres of its grid about the cloud's centre, or zero.

@@ -4,7 +4,7 @@ from edge3d.errors import import_extra
 
 import_extra("torch", "train")
 
-from edge3d_export import pointnet2_ops  # noqa: E402
+from edge3d_export import extensions, pointnet2_ops  # noqa: E402
 from edge3d_export.exporter import export  # noqa: E402
 
-__all__ = ["export", "pointnet2_ops"]
+__all__ = ["export", "extensions", "pointnet2_ops"]

@@ -7,7 +7,7 @@ mean what the replacement does. Any other is exported as it is.
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import FunctionType
 from typing import Any
 from unittest import mock
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from edge3d import ops
 from edge3d_export import helper_probes, point_helpers
 
 _REPLACEMENTS: dict[str, Callable[..., Tensor]] = {
@@ -30,9 +31,10 @@ _LIBRARIES = ("torch", "numpy", "edge3d", "edge3d_export", "edge3d_train")
 class Helper:
     """A function of the user's, and a module's globals that name it."""
 
-    function: FunctionType
+    function: Callable[..., Any]
     name: str
     namespace: dict[str, Any]
+    takes_copies: bool = False  # An FPS that goes on to a point's duplicates.
 
     def __str__(self) -> str:
         return f"{self.function.__module__}.{self.name}"
@@ -53,11 +55,27 @@ def find_helpers(model: nn.Module) -> list[Helper]:
                 x for x in namespace.values() if isinstance(x, FunctionType) or _holds_helpers(x)
             ]
     return [
-        Helper(namespace[name], name, namespace)
+        Helper(function, name, namespace)
         for namespace in namespaces.values()
         for name in _REPLACEMENTS
-        if isinstance(namespace.get(name), FunctionType)
+        if (function := _as_function(namespace.get(name)))
     ]
+
+
+def _as_function(value: Any) -> Callable[..., Any] | None:
+    """A plain function, or an autograd function's `apply` with the arguments of its `forward`."""
+    owner = getattr(value, "__self__", None)
+    if not (isinstance(owner, type) and issubclass(owner, torch.autograd.Function)):
+        return value if isinstance(value, FunctionType) else None
+
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        return value(*args, **kwargs)
+
+    takes_context = owner.setup_context is torch.autograd.Function.setup_context
+    parameters = list(inspect.signature(owner.forward).parameters.values())[takes_context:]
+    apply.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    apply.__module__ = owner.__module__
+    return apply
 
 
 def _holds_helpers(value: object) -> bool:
@@ -105,6 +123,8 @@ def _replacement_for(helper: Helper) -> Callable[..., Tensor]:
     """Takes the arguments under the user's own names, with the user's own defaults."""
     replacement = _REPLACEMENTS[helper.name]
     count = len(inspect.signature(replacement).parameters)
+    if helper.takes_copies:
+        replacement = ops.fps
 
     def call(*args: Any, **kwargs: Any) -> Tensor:
         return replacement(*list(_bound(helper, args, kwargs).arguments.values())[:count])
@@ -158,4 +178,11 @@ def compare_helpers(helpers: Sequence[Helper], run_model: Callable[[], object]) 
     with torch.no_grad():
         reasons = {helper: difference(helper) for helper in helpers if calls[helper]}
     different = {helper: reason for helper, reason in reasons.items() if reason}
-    return Helpers([helper for helper in reasons if helper not in different], different)
+    same = [
+        replace(x, takes_copies=helper_probes.takes_copies(_repeatable(x), *calls[x].values()))
+        if x.name == "farthest_point_sample"
+        else x
+        for x in reasons
+        if x not in different
+    ]
+    return Helpers(same, different)

@@ -12,7 +12,7 @@ from edge3d.backends.base import Feeds
 from edge3d.checking.cases import Case, made_up_cases, users_cases
 from edge3d.checking.compare import FLOAT32, Comparison, Judge
 from edge3d.checking.reference import Reference
-from edge3d.errors import Error, explained
+from edge3d.errors import Error, UnsuitableInput, explained
 from edge3d.files import StrPath
 from edge3d.manifest import Port
 from edge3d_export.adapt import Helpers
@@ -20,6 +20,7 @@ from edge3d_export.portable_calls import PortableCalls
 from edge3d_export.tracing import FreeAxis
 
 _BATCHES = (1, 3)
+_FEW_POINTS = 32
 
 
 class WrongAlong(Exception):
@@ -35,8 +36,8 @@ class _CannotRun(Error):
 def run_torch(model: nn.Module, inputs: Sequence[Tensor], dtype: torch.dtype) -> list[np.ndarray]:
     twin = copy.deepcopy(model).cpu().to(dtype).eval()
     with PortableCalls():
-        outputs = twin(*(x.to(dtype) if x.is_floating_point() else x for x in inputs))
-    return [x.numpy() for x in torch.utils._pytree.tree_leaves(outputs) if x is not None]
+        outputs = twin(*(x.to(dtype, copy=True) if x.is_floating_point() else x for x in inputs))
+    return [x.numpy() for x in outputs]
 
 
 class ExportCheck:
@@ -50,7 +51,8 @@ class ExportCheck:
     ) -> None:
         self._helpers = helpers
         self._model, self._ports, self._axes = model, ports, axes
-        self._reference = Reference(onnx.load_model_from_string(data), nudges_inputs=True)
+        with explained("ONNX Runtime cannot open the exported model", "Please report this."):
+            self._reference = Reference(onnx.load_model_from_string(data), nudges_inputs=True)
         self._judge = Judge(self._expected, self._reference, FLOAT32)
         self._last_shapes: list[tuple[int, ...]] = []
 
@@ -99,6 +101,10 @@ class ExportCheck:
             with explained("ONNX Runtime cannot run the exported model"):
                 return self._reference(feeds)
         except Error as error:
+            counts = [x.places[0] for x in self._axes if not x.is_batch]
+            # Refusing a handful of points is no wrong answer, and no reason to fix their number.
+            if any(self._last_shapes[index][axis] < _FEW_POINTS for index, axis in counts):
+                raise UnsuitableInput(*error.args) from error
             raise _CannotRun(*error.args) from error
 
     def _expected(self, feeds: Feeds) -> list[np.ndarray]:

@@ -1,14 +1,15 @@
 """Exports a torch model, and checks the file against it."""
 
 import ast
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common
-from torch import Tensor, nn
+from torch import nn
 
 import edge3d
 from edge3d.checking.cases import users_files
@@ -29,6 +30,8 @@ from edge3d.manifest import Port
 from edge3d.ops import binary_conv
 from edge3d_export.adapt import compare_helpers, find_helpers
 from edge3d_export.check import ExportCheck, WrongAlong, run_torch
+from edge3d_export.flat_model import FlatModel
+from edge3d_export.portable_calls import PortableCalls
 from edge3d_export.tracing import FreeAxis, trace
 
 
@@ -43,7 +46,7 @@ class ExportReport:
 
 def export(
     model: nn.Module,
-    example_input: Tensor | np.ndarray | tuple[Tensor | np.ndarray, ...],
+    example_input: Any,
     path: StrPath,
     *,
     task: str | None = None,
@@ -62,11 +65,13 @@ def export(
     The batch, and the point count of a cloud, [B, N, 3] or [B, 3, N], are left free where the graph
     is right at other sizes. The usual helpers of PointNet++ and DGCNN code are swapped for edge3d's
     operators where they mean the same: see `edge3d_export.point_helpers`. FPS always starts at the
-    first point. The report gives the reason for each axis that is fixed and each helper kept.
+    first point, and `torch.randperm` always gives one order.
+    The report gives the reason for each axis that is fixed and each helper kept.
 
     Args:
         model: exported as in evaluation mode, and left unchanged.
-        example_input: one tensor, or a tuple of them, with the batch first.
+        example_input: one tensor, or a tuple of them, with the batch first. Dicts of them serve
+            too, and their keys then name the inputs, as those of a dict name the outputs.
         task: "classify", "segment" or "detect". Without one, a model that gives a row of scores
             for each item is a classifier.
         labels: class names. They travel on into the engine, as do the next two.
@@ -78,12 +83,17 @@ def export(
         inputs: a file or a folder of real data, to check on as well.
     """
     refuse_overwriting(path, users_files(inputs))
-    given = example_input if isinstance(example_input, tuple | list) else (example_input,)
-    examples = [_single_precision(torch.as_tensor(x).detach().cpu()) for x in given]
+    model = FlatModel(model, example_input)
+    examples, calls = model.examples, PortableCalls()
     with explained("the model cannot run on the example input"):
         helpers = compare_helpers(
             find_helpers(model), lambda: run_torch(model, examples, torch.float32)
         )
+        with torch.no_grad(), helpers.swapped(), calls:
+            output_keys = copy.deepcopy(model).cpu().float().eval().output_keys(*model.examples)
+    input_names = input_names or model.input_keys
+    if output_keys and not output_names:
+        output_names = [f"{x}_out" if x in (input_names or ()) else x for x in output_keys]
 
     remedy = f"Make it traceable by torch.export.{helpers.notes()}"
     fixed: dict[FreeAxis, str] = {}
@@ -122,7 +132,7 @@ def export(
         )
     write_bytes(path, data)
     return ExportReport(
-        list(map(str, helpers.same)),
+        [*map(str, helpers.same), *["torch.randperm"] * calls.has_shuffled],
         ports,
         check,
         {str(helper): reason for helper, reason in helpers.different.items()},
@@ -130,15 +140,11 @@ def export(
     )
 
 
-def _single_precision(x: Tensor) -> Tensor:
-    return x.float() if x.is_floating_point() else x
-
-
 def _make_portable(model: ir.Model) -> None:
     for node in model.graph:
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
         module = (
-            scopes[-2].removeprefix("model").removeprefix(".").removeprefix("network.")
+            scopes[-2].removeprefix("model.model").removeprefix(".").removeprefix("network.")
             if len(scopes) > 1
             else ""
         )

@@ -6,6 +6,7 @@ agree exactly on probes. Those span forty powers of two, which any limit falls a
 duplicates and rows of zeros. They lie on a lattice, where every distance is exact in float32.
 """
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -44,12 +45,7 @@ def difference(own: Function, ours: Function, call: inspect.BoundArguments) -> s
         if not isinstance(value, bool | str | torch.device | None):
             return f"ours has no argument `{name}`"
 
-    def theirs(*shared: Any) -> Any:
-        arguments: Any = call.arguments | dict(zip(names, shared, strict=False))
-        probe = inspect.BoundArguments(call.signature, arguments)
-        with PortableCalls():
-            return own(*probe.args, **probe.kwargs)
-
+    theirs = functools.partial(_call, own, call)
     try:
         probe = _probe(ours, values[:count])
         with _LowestIndexWinsTies():
@@ -64,6 +60,20 @@ def difference(own: Function, ours: Function, call: inspect.BoundArguments) -> s
     if _branches_on_counts(theirs, short, 2 if ours in _CHANNELS_FIRST else 1):
         return "it takes another path at other sizes"
     return None
+
+
+def takes_copies(own_fps: Function, call: inspect.BoundArguments, *_: object) -> bool:
+    """Whether it takes a point's duplicates in the end. Most repeat their first sample instead."""
+    pairs = torch.eye(3).repeat(2, 1)[None]
+    return bool(_call(own_fps, call, pairs, 4)[0, -1])
+
+
+def _call(own: Function, call: inspect.BoundArguments, *first: Any) -> Any:
+    """With other values for its first arguments."""
+    arguments: Any = call.arguments | dict(zip(call.arguments, first, strict=False))
+    probe = inspect.BoundArguments(call.signature, arguments)
+    with PortableCalls():
+        return own(*probe.args, **probe.kwargs)
 
 
 def _probe(ours: Function, given: Sequence[Any]) -> list[Any]:

@@ -11,7 +11,7 @@ from edge3d.nn.edge_conv import gather_rows
 
 
 def farthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
-    return ops.fps(xyz, npoint)
+    return ops.fps_repeating_first(xyz, npoint)
 
 
 def query_ball_point(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ pointnet2_utils = pointnet2_modules = sys.modules[__name__]
 
 
 def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
-    return ops.fps(xyz, npoint).int()
+    return ops.fps_repeating_first(xyz, npoint).int()
 
 
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
@@ -115,7 +115,11 @@ class PointnetSAModuleMSG(nn.Module):
         )
 
     def forward(self, xyz: Tensor, features: Tensor | None) -> tuple[Tensor | None, Tensor]:
-        centres = None if self.npoint is None else ops.sample(xyz, self.npoint)[1].to(xyz.dtype)
+        centres = (
+            None
+            if self.npoint is None
+            else gather_rows(xyz, ops.fps_repeating_first(xyz, self.npoint))
+        )
         scales = zip(self.groupers, self.mlps, strict=True)
         return centres, torch.cat(
             [mlp(group(xyz, centres, features)).amax(3) for group, mlp in scales], 1

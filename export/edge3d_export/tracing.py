@@ -1,6 +1,7 @@
 """Torch's own exporter, with the batch and a cloud's point count left free."""
 
 import logging
+import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from edge3d.compiler import model_file
+from edge3d.graph.ports import CLOUD_WIDTHS
 from edge3d_export.freeze import frozen
 from edge3d_export.portable_calls import PortableCalls
 from edge3d_export.size_guards import SizeGuards
@@ -47,7 +49,10 @@ class Trace:
 def _point_axis(x: Tensor) -> int | None:
     if x.ndim != 3 or not x.is_floating_point():
         return None
-    return 1 if x.shape[2] == 3 else 2 if x.shape[1] == 3 else None
+    if 3 in x.shape[1:]:
+        return 1 if x.shape[2] == 3 else 2
+    width, count = sorted(x.shape[1:])
+    return x.shape.index(count, 1) if width in CLOUD_WIDTHS and count > CLOUD_WIDTHS[-1] else None
 
 
 def _input_names(examples: list[Tensor]) -> list[str]:
@@ -102,9 +107,12 @@ def trace(
     )
     # The exported program has lost its guards, which the sizes that the model was given still know.
     seen: list[Shapes] = []
-    with _quiet_torch():
+    # Choosing among these libraries would add guards on the batch, each of which is then tried.
+    with _quiet_torch(), torch.backends.mkldnn.flags(False), torch.backends.nnpack.flags(False):
         program = torch.onnx.export(
-            _Portable(frozen(model), lambda shapes: seen.append(shapes)).eval(),
+            _Portable(
+                frozen(model).requires_grad_(False), lambda shapes: seen.append(shapes)
+            ).eval(),
             batches,
             dynamo=True,
             optimize=False,
@@ -165,4 +173,13 @@ def _rename_axes(model: ir.Model, renames: dict[str, str]) -> None:
         renames = {old: f"{new}{index}" for index, (old, new) in enumerate(renames.items())}
     for value in ir.convenience.create_value_mapping(model.graph).values():
         if value.shape is not None:
-            value.shape = ir.Shape([renames.get(str(size), size) for size in value.shape])
+            value.shape = ir.Shape(
+                [renames.get(str(size), size) for size in map(_plainest, value.shape)]
+            )
+
+
+def _plainest(size: Any) -> Any:
+    """`x[:, : n // 4]` has min(n, n // 4) points to the tracer. One size should have one name."""
+    found = re.fullmatch(r"Min\((\w+)((?:, \(\1//\d+\))+)\)", str(size))
+    strides = re.findall(r"//(\d+)", found[2]) if found else []
+    return f"({found[1]}//{max(map(int, strides))})" if found else size

@@ -4,13 +4,15 @@ import ast
 import importlib.util
 import sys
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import nn
 
 from edge3d.errors import Error, explained
-from edge3d_export import pointnet2_ops
+from edge3d_export import extensions
+from edge3d_export.portable_calls import PortableCalls
 
 _STATE_KEYS = ("model_state_dict", "state_dict", "model_state", "model")
 
@@ -29,14 +31,11 @@ def load_model(source: str, weights: str | None) -> nn.Module:
         args = [ast.literal_eval(x) for x in call.args]
         kwargs = {x.arg or "": ast.literal_eval(x.value) for x in call.keywords}
 
-    pointnet2_ops.install()
-    sys.path[:0] = [str(path.resolve().parent), str(Path.cwd())]
+    extensions.install()
     with explained(f"cannot make {source}", "Check that it runs in Python."):
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        assert spec and spec.loader
-        module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        model = getattr(module, call.func.id)(*args, **kwargs)
+        maker = getattr(_imported(path.resolve()), call.func.id)
+        with PortableCalls():
+            model = maker(*args, **kwargs)
     if not isinstance(model, nn.Module):
         raise Error(
             f"{source} gives a {type(model).__name__}. Name a torch module's class or maker."
@@ -45,6 +44,31 @@ def load_model(source: str, weights: str | None) -> nn.Module:
         with explained(f"cannot load {weights} into the model", "Give a file of its state dict."):
             model.load_state_dict(_state_dict(torch.load(weights, "cpu", weights_only=True)))
     return model
+
+
+def _imported(path: Path) -> ModuleType:
+    """As a script, with its folder and the current one on the path, unless it needs its package."""
+    nodes = ast.walk(ast.parse(path.read_bytes()))
+    is_relative = any(isinstance(x, ast.ImportFrom) and x.level for x in nodes)
+    top = next((x for x in path.parents[:2] if x.name == path.stem), None)
+    top = top or (path.parent if is_relative else None)
+    name = path.stem
+    sys.path.insert(0, str(Path.cwd()))
+    if top:
+        while (top.parent / "__init__.py").is_file():
+            top = top.parent
+        package = ".".join(path.parent.relative_to(top.parent).parts)
+        name = f"{package}.{name}"
+        sys.path.insert(0, str(top.parent))
+        importlib.import_module(package)  # Before the file can shadow it.
+    sys.path.insert(0, str(path.parent))
+    if top and name in sys.modules:
+        return sys.modules[name]
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _state_dict(saved: dict[str, Any]) -> dict[str, Any]:

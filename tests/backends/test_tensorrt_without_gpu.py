@@ -84,11 +84,17 @@ def cases():
     int8_layer = [np.ones(32 * 9, np.int32), np.ones(32 * 6, np.float32)]
     rows = {"input_widths": [7], "output_widths": [0], "constants": [2.0]}
     rows |= {"steps": [0, 0, 2, 0, 2, 0, 0, 0, 13, 0, 1, 0, 1, 0, 0, 2]}
+    attended = [cloud, cloud, np.ones((2, 50, 3), np.int64), cloud, cloud[0, 0]]
+    attended += [np.ones((2, 3, 16), np.float32), np.ones(32, np.float32)]
     for name, attributes, inputs in [
         ("BallQuery", {"radius": 0.3, "k": 4}, [cloud, cloud]),
         ("NearestFeatures", {"k": 2}, [features, features]),
         ("RowArithmetic", rows, [boxes[0]]),
         ("BirdsEye", grid, [cloud]),
+        ("AttentivePool", {"channels": 3, "slope": 0.0}, attended),
+        ("StridedSample", {"stride": 8}, [cloud]),
+        ("RepeatFirst", {}, [np.arange(18).reshape(2, 9), boxes[0][..., :3].round()]),
+        ("BlendRows", {}, [boxes[0], np.ones((2, 9, 2), np.int64), boxes[1]]),
         ("Int8Mlp", mlp | {"rank": 3, "pools": 1}, [cloud, *int8_layer]),
         ("Int8EdgeConv", mlp, [cloud, cloud, np.ones((2, 50, 2), np.int64), *int8_layer]),
         ("FindPeaks", {"heat_maps": 1, "radius": 1, "k": 2, "floor": 0.0}, [boxes[0][None]]),

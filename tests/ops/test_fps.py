@@ -4,6 +4,7 @@ import torch
 
 from edge3d import Error, ops
 from edge3d.io.clouds import pad_clouds
+from edge3d.ops import native
 from support import devices, naive
 from support.clouds import CROWDED_CLOUDS, HARD_CLOUDS, random_clouds
 
@@ -73,3 +74,16 @@ def test_samples_must_be_a_count(samples):
 def test_crowded_clouds(on_every_tree, name):
     cloud = CROWDED_CLOUDS[name][::4]
     np.testing.assert_array_equal(ops.fps(cloud[None], 300)[0], naive.fps(cloud, 300))
+
+
+def test_one_in_a_stride_is_as_many_as_the_cloud_gives(everywhere):
+    cloud = random_clouds(2, 43)
+    indices, *_ = native.kernel("StridedSample", {"stride": 4}).run_numpy(cloud)
+    np.testing.assert_array_equal(indices, [naive.fps(x, 10) for x in cloud])
+
+
+def test_the_first_sample_repeats_once_no_distinct_point_is_left(everywhere):
+    clouds = np.array([[9, 9, 0, 9, 4, 0], [0, 1, 2, 3, 4, 5], [7] * 6])[..., None] * [1, 0, 1]
+    expected = [[0, 2, 4, 0, 0], [0, 5, 2, 1, 3], [0] * 5]
+    assert ops.fps_repeating_first(clouds, 5).tolist() == expected
+    assert ops.fps_repeating_first(clouds[1:2, :2], 3).tolist() == [[0, 1, 0]]

@@ -6,14 +6,6 @@
 namespace edge3d {
 namespace {
 
-// Calls visit(c, T{}) with vectors while they fit, and then with floats.
-template <class Visit>
-EDGE3D_INLINE void for_each_channel(int channels, const Visit& visit) {
-  int c = 0;
-  for (; c + kLanes <= channels; c += kLanes) visit(c, Floats{});
-  for (; c < channels; ++c) visit(c, float{});
-}
-
 // Some consecutive edges of one centre, from `first` to `end`. Repeats leave only `count` of them.
 struct EdgeRun {
   int64_t row;

@@ -19,6 +19,14 @@ constexpr int kChunk = 48;
 // A constant pitch puts every row's address in the instruction. The odd line avoids set conflicts.
 constexpr int kPitch = kMaxEdgeWidth + 16;
 
+// Calls visit(c, T{}) with vectors while they fit, and then with floats.
+template <class Visit>
+EDGE3D_INLINE void for_each_channel(int channels, const Visit& visit) {
+  int c = 0;
+  for (; c + kLanes <= channels; c += kLanes) visit(c, Floats{});
+  for (; c < channels; ++c) visit(c, float{});
+}
+
 template <bool Activate>
 void multiply_dense(const EdgeLayer layer, float slope, const float* __restrict input, int rows,
                     float* __restrict output) {

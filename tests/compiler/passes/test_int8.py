@@ -43,7 +43,9 @@ def test_a_point_network_runs_in_int8_but_for_its_coordinates(tmp_path):
     floats = {name: x.reason for name, x in layers.items() if not x.is_int8}
     assert floats["encoder.fine.neighbour"] == "it reads coordinates"
     assert layers["widen"].is_int8 and layers["encoder.coarse.layers.0"].is_int8
-    assert report.check.items == 2 and 0 < moved(tmp_path, model, clouds[8:]) < 0.05
+    assert (
+        report.check.items == 2 and 0 < moved(tmp_path, model, clouds[8:]) < report.check.tolerance
+    )
     kinds = [node.op_type for node in onnx.load(tmp_path / "engine.plan", "protobuf").graph.node]
     assert "Int8EdgeConv" in kinds and "MaxOverAxis" not in kinds
 

@@ -62,10 +62,12 @@ def _write_edges(edit: Editor, chain: list[Unit], layers: list[Int8Linear]) -> N
 
 def _write_rows(edit: Editor, chain: list[Unit], layers: list[Int8Linear]) -> None:
     (rows,), output = chain[0].inputs, chain[-1].output
-    # An input that never was negative is clamped at zero, which does a ReLU's work too.
+    # An input that never was negative is clamped at zero, as by a ReLU.
     slopes = [float(layers[0].zero.any()), *(layer.slope for layer in layers)]
-    if (relu := producer(rows, "Relu")) and has_one_user(rows):
-        rows = operand(relu)
+    if (relu := producer(rows, "Relu", "LeakyRelu")) and has_one_user(rows):
+        activated, slope = activation_after(operand(relu))
+        if activated is rows:
+            rows, slopes[0] = operand(relu), slope * slopes[0]
 
     pool = only_user(output)
     if not pool or not is_op(pool, "ReduceMax") or axes_of(pool) != [rank(rows) - 2]:
