@@ -44,6 +44,7 @@ def profile(
     seconds: Annotated[
         float, typer.Option(parser=options.amount, metavar="TIME", help="How long to time.")
     ] = 2.0,
+    layers: Annotated[int, options.count_option("How many of the slowest layers to list.")] = 10,
     report: Annotated[
         str | None, typer.Option(metavar="PAGE", help="Also write a self-contained HTML page.")
     ] = None,
@@ -126,7 +127,7 @@ def profile(
         header, *rows = comparison(profiles)
         table(header, rows)
         for shown in (*engines, *baselines[:1]):
-            _print_layers(shown)
+            _print_layers(shown, layers)
     if report:
         from edge3d.profiling.page import write_page
 
@@ -145,11 +146,12 @@ def _settings(engines: list["EngineProfile"], threads: int) -> list[str]:
     return lines
 
 
-def _print_layers(profile: "EngineProfile") -> None:
+def _print_layers(profile: "EngineProfile", count: int) -> None:
     total = sum(layer.seconds for layer in profile.layers) or 1
-    rows = [
-        (x.name, x.kind, format_seconds(x.seconds), f"{x.seconds / total:.0%}")
-        for x in profile.layers
-    ]
+    slowest = sorted(profile.layers, key=lambda x: -x.seconds)
+    shown = [(x.name, x.kind, x.seconds) for x in slowest[:count]]
+    if rest := slowest[count:]:
+        shown.append((f"{len(rest)} more", "", sum(x.seconds for x in rest)))
+    rows = [(*x, format_seconds(seconds), f"{seconds / total:.0%}") for *x, seconds in shown]
     say()
     table((f"{profile.name} layer", "operator", "time", "share"), rows, text_columns=2)

@@ -11,7 +11,7 @@ from edge3d import backends
 from edge3d.backends.base import Feeds, ShapeRange, Shapes
 from edge3d.checking.inputs import feeds_for
 from edge3d.compiler.build import make_plan
-from edge3d.compiler.lowering import lower_baseline
+from edge3d.compiler.lowering import lower_as_written
 from edge3d.compiler.model_file import ModelFile
 from edge3d.compiler.target import Precision, Target
 from edge3d.errors import Error, explained
@@ -92,7 +92,7 @@ def float_baselines(
 
     def baseline(name: str, fp16: bool) -> Contender:
         with explained(f"cannot build a baseline from {model.path}"):
-            lowered = lower_baseline(model.proto, Target(backend.name, Precision.of(fp16=fp16)))
+            lowered = lower_as_written(model.proto, Target(backend.name, Precision.of(fp16=fp16)))
             plan = make_plan(lowered, model, Path(), shapes)
         return Contender(f"float {name}", plan, Engine.from_plan(plan, threads), own.inputs)
 
