@@ -10,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from edge3d import ops
+from edge3d.checking.int8_error import output_error
 from edge3d.io.clouds import pad_clouds
 from hand_rewrite import hand_rewrite
 from harness import (
@@ -56,25 +57,55 @@ def measure_point_network(report: Report, name: str, batch: np.ndarray) -> None:
 
 def measure_binary_networks(report: Report) -> None:
     grids = ops.voxelize(pad_clouds([x[0] for x in real_clouds("modelnet10_voxels", 32)]))
-    images = np.random.default_rng(0).standard_normal((4, 3, 224, 224), np.float32)
     brevitas = scratch_path("brevitas.onnx")
     binary_models.export_brevitas(
         calibrated(binary_models.brevitas_cnn(), grids), grids[:1], brevitas
     )
-    resnet = peers.plain_export(
-        calibrated(binary_models.resnet18(), images), [images[:1]], "resnet"
+    inputs = list(grids[:, None])
+    twin = calibrated(binary_models.brevitas_cnn(binary=False), grids)
+    path = peers.plain_export(twin, inputs[:1], "twin")
+    runs = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, inputs[:2])
+    runs["edge3d"] = engine_of(brevitas, int1=True)
+    times = medians({key: in_rotation(run, inputs) for key, run in runs.items()})
+    report.compare("Brevitas 3D CNN", times["edge3d"], fastest(times, "ONNX"), 5)
+    report.compare("Brevitas 3D CNN", times["edge3d"], fastest(times))
+
+
+def measure_bi_real(report: Report) -> None:
+    """With `torch.sign`, as it is published."""
+    name, images = (
+        "Bi-Real ResNet-18",
+        np.random.default_rng(0).standard_normal((4, 3, 224, 224), np.float32),
     )
-    for name, path, make, batch in [
-        ("Brevitas 3D CNN", brevitas, binary_models.brevitas_cnn, grids),
-        ("binary ResNet-18", resnet, binary_models.resnet18, images),
-    ]:
-        inputs = list(batch[:, None])
-        twin = peers.plain_export(calibrated(make(binary=False), batch), inputs[:1], "twin")
-        runs = peers.float_runtimes(twin, with_bf16=True) | peers.int8_runtimes(twin, inputs[:2])
-        runs["edge3d"] = engine_of(path, int1=True)
-        times = medians({key: in_rotation(run, inputs) for key, run in runs.items()})
-        report.compare(name, times["edge3d"], fastest(times, "ONNX"), 5)
-        report.compare(name, times["edge3d"], fastest(times))
+    inputs = list(images[:, None])
+    binary, twin = (
+        peers.plain_export(calibrated(binary_models.resnet18(x), images), inputs[:1], f"resnet{x}")
+        for x in (True, False)
+    )
+    runs = peers.float_runtimes(twin, with_bf16=True) | peers.int8_runtimes(twin, inputs[:2])
+    expected = runs["ONNX Runtime fp32"](inputs[-1])
+    runs |= peers.working(
+        {
+            "int8 OpenVINO NNCF": lambda: peers.open_vino(
+                peers.nncf_int8(twin, [[x] for x in inputs[:-1]])
+            )
+        },
+        report,
+        name,
+        lambda run: output_error([[run(inputs[-1])]], [[expected]]),
+    )
+    runs["edge3d"] = engine_of(binary, int1=True)
+    # In an untrained binary network one flipped sign changes all that follows, so this is for time.
+    (folder := scratch_path("images")).mkdir()
+    for index, image in enumerate(inputs):
+        np.save(folder / f"{index}.npy", image)
+    runs["edge3d int8"] = engine_of(binary, int1=True, int8=True, inputs=folder, int8_error=2)
+    times = medians({key: in_rotation(run, inputs) for key, run in runs.items()})
+    report.compare(f"{name} --int1", times["edge3d"], fastest(times, "ONNX"), 5)
+    report.compare(f"{name} --int1", times["edge3d"], fastest(times))
+    name += " --int1 --int8"
+    report.compare(name, times["edge3d int8"], fastest(times, "ONNX"), 8 if peers.has_vnni() else 6)
+    report.compare(name, times["edge3d int8"], fastest(times, "int8"), 3)
 
 
 def measure_pointnet(report: Report, batch: np.ndarray) -> None:
@@ -94,6 +125,7 @@ def measure(report: Report) -> None:
     clouds = np.concatenate(real_clouds("modelnet10_points", 12))
     batch = np.ascontiguousarray(clouds.swapaxes(1, 2))
     measure_binary_networks(report)
+    measure_bi_real(report)
     measure_pointnet(report, batch)
     for name in POINT_NETWORKS:
         measure_point_network(report, name, batch)

@@ -1,10 +1,12 @@
-"""Float runtimes that a user could pick instead, each at its best."""
+"""Runtimes that a user could pick instead, each at its best."""
 
+import contextlib
+import io
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,16 @@ from onnxruntime import quantization
 
 from edge3d.backends.onnxruntime.cpu import stock_session
 from harness import scratch_path
+from report import Report
 
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report each run.
+os.environ["NNCF_CI"] = "1"
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Both would report each run.
+import nncf  # noqa: E402
 import openvino  # noqa: E402
 
 Runtime = Callable[..., object]
 
+_MOST_ERROR = 0.5  # Beside the outputs' spread. Far more than edge3d allows itself.
 _THREADS = len(os.sched_getaffinity(0))
 
 
@@ -40,19 +46,64 @@ def onnx_runtime(path: Path) -> Runtime:
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
-def open_vino(path: Path, precision: str = "f32") -> Runtime:
+def vino_request(model: Path | openvino.Model, precision: str = "f32") -> Any:
     settings = {
         "INFERENCE_NUM_THREADS": _THREADS,
         "INFERENCE_PRECISION_HINT": precision,
         "PERFORMANCE_HINT": "LATENCY",
     }
-    request = openvino.Core().compile_model(path, "CPU", settings).create_infer_request()
+    return openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+
+
+def open_vino(model: Path | openvino.Model, precision: str = "f32") -> Runtime:
+    request = vino_request(model, precision)
     return lambda *inputs: request.infer(list(inputs), share_inputs=True, share_outputs=True)[0]
+
+
+def has_bf16() -> bool:
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def has_vnni() -> bool:
+    return "vnni" in Path("/proc/cpuinfo").read_text()
+
+
+def nncf_int8(path: Path, samples: Sequence[Sequence[np.ndarray]]) -> openvino.Model:
+    """Without VNNI its 8-bit weights would saturate, so there it gets its own fix for that."""
+    nncf.set_log_level(logging.ERROR)
+    fix = nncf.OverflowFix.DISABLE if has_vnni() else nncf.OverflowFix.ENABLE
+    with contextlib.redirect_stdout(io.StringIO()):
+        return nncf.quantize(
+            openvino.Core().read_model(path),
+            nncf.Dataset([list(x) for x in samples]),
+            subset_size=len(samples),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=fix),
+        )
+
+
+def working(
+    makers: Mapping[str, Callable[[], Runtime]],
+    report: Report,
+    case: str,
+    check: Callable[[Runtime], float],
+) -> dict[str, Runtime]:
+    """Those that build, and whose error by `check` shows that they compute the network."""
+    found = {}
+    for name, make in makers.items():
+        try:
+            error = check(runtime := make())
+        except Exception as failure:  # A peer's failure is a result too.
+            report.note(case, name, f"failed: {str(failure).strip().splitlines()[-1][:80]}")
+            continue
+        is_right = error < _MOST_ERROR
+        report.note(case, name, f"{'' if is_right else 'left out: '}off by {error:.1%}")
+        found |= {name: runtime} if is_right else {}
+    return found
 
 
 def float_runtimes(path: Path, *, with_bf16: bool) -> dict[str, Runtime]:
     runtimes = {"ONNX Runtime fp32": onnx_runtime(path), "OpenVINO fp32": open_vino(path)}
-    if with_bf16 and "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+    if with_bf16 and has_bf16():
         runtimes["OpenVINO bf16"] = open_vino(path, "bf16")
     return runtimes
 

@@ -58,6 +58,10 @@ class Report:
     def limit(self, case: str, value: float, most: float, show: Show = format_seconds) -> None:
         self._add([case, show(value), "", "", "", ""], f"at most {show(most)}", value / most)
 
+    def note(self, case: str, peer: str, text: str) -> None:
+        """A fact about a peer, with no target."""
+        print(f"| {case} | | | {peer} | {text} | | |", flush=True)
+
     def none_of(self, case: str, found: list[str]) -> None:
         self._add([case, "; ".join(found) or "none", "", "", "", ""], "none", 1 + len(found))
 

@@ -18,6 +18,7 @@ CORES = {
     "growth": 1,
     "point_networks": 1,
     "foreign_models": 1,
+    "public_models": 1,
     "detector": 1,
     "detector_threads": 2,
     "threads": 2,
