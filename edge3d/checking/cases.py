@@ -1,6 +1,7 @@
 """The inputs on which two networks are compared: made-up ones of many kinds, and the user's own."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,10 @@ from edge3d.backends.base import Feeds, Shapes
 from edge3d.checking.inputs import check_shapes, made_up
 from edge3d.errors import Error, explained
 from edge3d.files import StrPath
-from edge3d.io import SUFFIXES
+from edge3d.io import SUFFIXES, without_missing_returns
+from edge3d.io.frames import holds_frames, read_frames
 from edge3d.manifest import CHANNELS_FIRST, GRID, Port
-from edge3d.tasks.feeding import as_batch, read_cloud
+from edge3d.tasks.feeding import as_batch, fields_of, read_cloud
 
 MAX_USERS_FILES = 64
 
@@ -157,8 +159,16 @@ def users_cases(
     path: StrPath | None,
     nearest: NearestShape = lambda name, shape: list(shape),
 ) -> Iterator[Case]:
-    for file in users_files(path):
-        yield Case(str(file), functools.partial(_read, ports, file, nearest), is_users=True)
+    files = users_files(path)
+    if len(files) > 1 or not files or not holds_frames(files[0]):
+        for file in files:
+            yield Case(str(file), functools.partial(_read, ports, file, nearest), is_users=True)
+        return
+    frames = read_frames(files[0], fields=fields_of(ports))
+    step = -(-(frames.count or 1) // MAX_USERS_FILES)
+    for frame in itertools.islice(frames, 0, step * MAX_USERS_FILES, step):
+        feeds = functools.partial(_feeds, ports, without_missing_returns(frame.points), nearest)
+        yield Case(f"frame {frame.index} of {path}", feeds, is_users=True)
 
 
 def users_items(
@@ -187,7 +197,13 @@ def _read(
 ) -> Feeds:
     if (feeds := _read_arrays(ports, file)) is not None:
         return feeds
-    port, cloud = ports[0], read_cloud(ports, file)
+    return _feeds(ports, read_cloud(ports, file), nearest, rng)
+
+
+def _feeds(
+    ports: Sequence[Port], cloud: np.ndarray, nearest: NearestShape, rng: np.random.Generator
+) -> Feeds:
+    port = ports[0]
     if port.is_cloud:  # The model, or the plan, may not take this many points.
         shape = [len(cloud) if isinstance(size, str) else size for size in port.shape]
         count = nearest(port.name, [1, *shape[1:]])[port.point_axis]
