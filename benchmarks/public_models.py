@@ -119,7 +119,7 @@ MODELS = {
 
 
 def blocks(model: Published, count: int, points: int) -> Feeds:
-    """The points nearest one of each KITTI sweep, scaled to the model's block. Intensity is grey."""
+    """The points around one of each KITTI sweep, scaled to a block. Intensity is grey."""
     rng, found = np.random.default_rng(0), []
     for path in sorted((SHARED / "data/kitti/training/velodyne").iterdir())[:count]:
         sweep = edge3d.read_points(path, fields=["intensity"])
@@ -139,7 +139,7 @@ def export(name: str, path: Path) -> None:
     """In a process of its own, because the repositories' modules share names."""
     published = MODELS[name]
     os.chdir(CLONES / Path(published.repository).name)
-    sys.path.insert(0, os.getcwd())
+    sys.path.insert(0, str(Path.cwd()))
     edge3d_export.extensions.install()
     torch.manual_seed(0)
     model, feeds = published.make(), blocks(published, 2, 4 * _EXAMPLE_POINTS)
