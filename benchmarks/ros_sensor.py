@@ -13,7 +13,6 @@ import numpy as np
 import rclpy
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 import edge3d
@@ -26,14 +25,13 @@ _KITTI = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 def answer_at_once() -> None:
     rclpy.init()
     node = rclpy.create_node("echo")
-    answers = node.create_publisher(PointCloud2, "answers", 5)
+    answers, empty = node.create_publisher(PointCloud2, "answers", 5), PointCloud2()
 
-    def answer(header: Header) -> None:
-        answers.publish(PointCloud2(header=header))
+    def answer(message: bytes) -> None:
+        empty.header.stamp.sec = int.from_bytes(message[4:8], "little")
+        answers.publish(empty)
 
-    node.create_subscription(
-        PointCloud2, "points", lambda x: answer(x.header), qos_profile_sensor_data
-    )
+    node.create_subscription(PointCloud2, "points", answer, qos_profile_sensor_data, raw=True)
     rclpy.spin(node)
 
 

@@ -1,17 +1,18 @@
 """What `edge3d run` says of one cloud, as plain values."""
 
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from edge3d.files import replacing
 from edge3d.io.ply import write_coloured
 from edge3d.runtime.engine import Engine
-from edge3d.tasks import task_of
 from edge3d.tasks.classify import UNKNOWN, classify, is_unknown
 from edge3d.tasks.detect.picture import save_scene
 from edge3d.tasks.detect.sweeps import TOO_MANY_OBJECTS, SensorDetector, class_names
-from edge3d.tasks.feeding import check_category
+from edge3d.tasks.feeding import as_input, check_category
 from edge3d.tasks.segment import segment
 from edge3d.terminal import note
 
@@ -22,7 +23,7 @@ class Results:
     def __init__(
         self, engine: Engine, min_score: float, category: str | None, picture: str | None
     ) -> None:
-        self.engine, self._task = engine, task_of(engine)
+        self.engine, self._task = engine, engine.task
         check_category(engine.manifest.inputs, category)
         self._min_score, self._category, self._picture = min_score, category, picture
         self.start_recording()
@@ -32,13 +33,15 @@ class Results:
         self._detector = SensorDetector(self.engine)
 
     def of(self, points: np.ndarray, name: str, output: Path | None) -> Result:
-        """`output` is where a segmenter writes the labelled cloud."""
+        """`output` is for a segmenter's labelled cloud, or the outputs of a model of no task."""
         if self._task == "detect":
             found = self._boxes(points, name)
         elif self._task == "segment":
             found = self._parts(points, output)
-        else:
+        elif self._task == "classify":
             found = self._classes(points)
+        else:
+            found = self._tensors(points, output)
         return {"points": len(points)} | found
 
     def _classes(self, points: np.ndarray) -> Result:
@@ -69,3 +72,15 @@ class Results:
             write_coloured(output, points, found.labels)
         names = self.engine.manifest.class_names(found.scores.shape[1])
         return {"output": output and str(output), "parts": found.part_sizes(names)}
+
+    def _tensors(self, points: np.ndarray, output: Path | None) -> Result:
+        categories = [self._category] if self._category else None
+        outputs = self.engine.run(as_input(self.engine.manifest.inputs, [points], categories))
+        if output:
+            # numpy.savez would take an output named "file" for its own argument.
+            with replacing(output) as file, zipfile.ZipFile(file, "w") as archive:
+                for name, values in outputs.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, values)
+        shapes = {name: list(values.shape) for name, values in outputs.items()}
+        return {"output": output and str(output), "shapes": shapes}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from edge3d.cli.results import Result, Results
 
 _HOPELESS = 10  # Frames refused in a row at a drive's start. The rest would fare no better.
+_ENDINGS = {"segment": ".parts.ply", None: ".outputs.npz"}  # Of the files that a task writes.
 
 
 def run(
@@ -26,7 +27,7 @@ def run(
     ],
     top: Annotated[int, options.count_option("Classes to show.")] = 3,
     output: Annotated[
-        str | None, options.output_option("DIR", "For a segmenter's PLY files.")
+        str | None, options.output_option("DIR", "For a segmenter's PLY files, or raw outputs.")
     ] = None,
     picture: Annotated[
         str | None, typer.Option(metavar="FILE", help="Draw a detector's first scene from above.")
@@ -54,14 +55,14 @@ def run(
         refuse_overwriting(picture, [engine_path, *files])
     has_drives = any(map(holds_frames, files))
     # A drive's thousands of files are written only on request.
-    writes = engine.task == "segment" and (output is not None or not has_drives)
-    outputs = _output_paths(files, output or ".", engine_path) if writes else {}
+    ending = _ENDINGS.get(engine.task) if output is not None or not has_drives else None
+    outputs = _output_paths(files, ending, output or ".", engine_path) if ending else {}
     how = {"layout": layout, "columns": columns, "topic": topic, "intensity_max": intensity_max}
     if has_drives:
         if faults := sum(_run_drive(results, file, outputs.get(file), how) for file in files):
             raise Error(f"{faults} of the frames, named above, gave no result. The rest are whole.")
         return
-    found = []
+    found: list[Result] = []
     for file in track(files, "Running"):
         results.start_recording()
         points = read_cloud(engine.manifest.inputs, file, **how)
@@ -72,8 +73,12 @@ def run(
         _print_boxes(found)
     elif engine.task == "segment":
         _print_parts(found)
-    else:
+    elif engine.task == "classify":
         _print_classes(found, top)
+    else:
+        for result in found:
+            say(f"{result['file']}: the engine states no task, so wrote {result['output']}")
+            table(("output", "shape"), result["shapes"].items(), text_columns=2)
 
 
 def _run_drive(results: "Results", path: str, output: Path | None, how: dict[str, Any]) -> int:
@@ -96,7 +101,7 @@ def _run_drive(results: "Results", path: str, output: Path | None, how: dict[str
     frames = read_frames(path, fields=fields, on_damage=report, **how)
     for frame in track(frames, f"Running {Path(path).name}", frames.count):
         name = f"frame {frame.index} of {path}"
-        written = output and output.with_suffix("").with_suffix(f".{frame.index:06}.parts.ply")
+        written = output and _numbered(output, frame.index)
         try:
             result = results.of(without_missing_returns(frame.points), name, written)
         except Error as error:
@@ -110,8 +115,15 @@ def _run_drive(results: "Results", path: str, output: Path | None, how: dict[str
     return faults
 
 
-def _output_paths(files: Sequence[str], folder: str, engine_path: str) -> dict[str, Path]:
-    paths = {file: Path(folder, f"{Path(file).absolute().stem}.parts.ply") for file in files}
+def _numbered(path: Path, index: int) -> Path:
+    stem, kind, suffix = path.name.rsplit(".", 2)
+    return path.with_name(f"{stem}.{index:06}.{kind}.{suffix}")
+
+
+def _output_paths(
+    files: Sequence[str], ending: str, folder: str, engine_path: str
+) -> dict[str, Path]:
+    paths = {file: Path(folder, f"{Path(file).absolute().stem}{ending}") for file in files}
     written = {path.resolve() for path in paths.values()}
     if len(written) < len(paths) or any(Path(file).resolve() in written for file in paths):
         raise Error("two of these files would share an output. Run them with different -o folders.")

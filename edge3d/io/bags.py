@@ -19,7 +19,7 @@ def read(path: Path, topic: str | None) -> Geometry:
     """The first cloud that has a point."""
     bag = Bag(path, topic)
     for message in bag.messages():
-        if (geometry := decode(message).geometry) and geometry.has_finite_vertex():
+        if (geometry := decode(message).geometry()) and geometry.has_finite_vertex():
             return geometry
     raise ValueError(f"it has no points on {bag.topic}")
 

@@ -114,10 +114,14 @@ def _entries(
 
 
 def _messages(path: Path, bag: bags.Bag) -> Iterator[_Entry]:
+    def read(message: messages.Message) -> tuple[Geometry | None, int, str]:
+        scan = messages.decode(message)
+        return scan.geometry(), scan.stamp_ns, scan.frame_id
+
     index = -1
     try:
         for index, message in enumerate(bag.messages()):
-            yield _Entry(path, f"message {index} of {path}", partial(messages.decode, message))
+            yield _Entry(path, f"message {index} of {path}", partial(read, message))
     except Exception as fault:
         yield _Entry(path, f"{path}, from message {index + 1} on,", partial(_raise, fault))
 

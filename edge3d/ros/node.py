@@ -19,10 +19,11 @@ from rclpy.node import Node
 from rclpy.qos import qos_profile_sensor_data
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import Header
 
 from edge3d.errors import Error, explained
 from edge3d.io import without_missing_returns
-from edge3d.io.point_cloud2 import cloud_of
+from edge3d.io.messages import Message, decode
 from edge3d.ros.diagnostics import Tally
 from edge3d.ros.outputs import outputs_for
 from edge3d.runtime.engine import Engine
@@ -50,15 +51,15 @@ class EngineNode(Node):
         self._outputs = outputs_for(self, engine, settings.min_score, settings.category)
         self._tally = Tally()
         self._arrival = threading.Condition()
-        self._newest: tuple[PointCloud2, float] | None = None
+        self._newest: tuple[bytes, float] | None = None
         self._topic = self.create_subscription(
-            PointCloud2, settings.topic, self._receive, qos_profile_sensor_data
+            PointCloud2, settings.topic, self._receive, qos_profile_sensor_data, raw=True
         ).topic_name
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_timer(_REPORT_SECONDS, self._report)
         self.get_logger().info(f"Ready to {engine.task} the clouds on {self._topic}.")
 
-    def _receive(self, message: PointCloud2) -> None:
+    def _receive(self, message: bytes) -> None:
         with self._arrival:
             self._tally.count_arrival(replaces_another=self._newest is not None)
             self._newest = message, time.perf_counter()
@@ -73,7 +74,7 @@ class EngineNode(Node):
             return
         message, arrived = newest
         try:
-            points = self._points_of(message)
+            header, points = self._read(message)
             started = time.perf_counter()
             found = self._outputs.compute(points)
         except Error as error:
@@ -81,16 +82,21 @@ class EngineNode(Node):
             self.get_logger().warning(f"Skipped a frame: {error}", throttle_duration_sec=1.0)
             return
         computing = time.perf_counter() - started
-        self._outputs.publish(message.header, points, found)
+        self._outputs.publish(header, points, found)
         self._tally.count_answer(time.perf_counter() - arrived, computing)
 
-    def _points_of(self, message: PointCloud2) -> np.ndarray:
-        if not message.height * message.width:
-            raise Error("the message has no points.")
+    def _read(self, message: bytes) -> tuple[Header, np.ndarray]:
         with explained("the message is malformed"), np.errstate(invalid="ignore"):
-            points = cloud_of(message, self._topic, self._fields, self._intensity_max)
+            scan = decode(Message(message))
+            if not scan.records.size:
+                raise Error("the message has no points.")
+            points = scan.points(self._topic, self._fields, self._intensity_max)
             points = without_missing_returns(points)
-        return points if self._keeps_absent else points[np.isfinite(points[:, :3]).all(axis=1)]
+            header = Header(frame_id=scan.frame_id)
+            header.stamp.sec, header.stamp.nanosec = divmod(scan.stamp_ns, 10**9)
+        if not self._keeps_absent and not np.isfinite(points).all():
+            points = points[np.isfinite(points[:, :3]).all(axis=1)]
+        return header, points
 
     def _report(self) -> None:
         report = DiagnosticArray(status=[self._tally.status(self.get_name(), self._topic)])

@@ -11,7 +11,7 @@ import pytest
 
 from edge3d import read_points
 from edge3d.cli import main
-from support import bags, stated_models
+from support import bags, graphs, stated_models
 
 CLOUDS = np.random.default_rng(0).random((3, 40, 4)).astype(np.float32)
 ROWS = [bags.records(cloud, ("x", "y", "z", "intensity")) for cloud in CLOUDS]
@@ -50,6 +50,14 @@ def test_the_lines_reach_a_pipe_while_a_terminal_shows_the_progress(tmp_path):
     lines = subprocess.check_output(command, cwd=tmp_path, stderr=terminal, env=environment)
     assert len(lines.splitlines()) == 3 and b"Running drive.bag" in os.read(screen, 1 << 16)
     os.close(screen), os.close(terminal)
+
+
+def test_an_engine_of_no_task_writes_its_outputs(cli, tmp_path):
+    text = "net (float[b, n, 3] points) => (float[b, n, 3] file) { file = MatMul(points, twice) }"
+    graphs.saved_plan(graphs.from_text(text, twice=2 * np.eye(3)), tmp_path)
+    np.save("scan.npy", CLOUDS[0])
+    assert "[1, 40, 3]" in cli("run engine.plan scan.npy")
+    np.testing.assert_array_equal(np.load("scan.outputs.npz")["file"][0], 2 * CLOUDS[0, :, :3])
 
 
 def test_ros_says_what_it_lacks(cli, monkeypatch):

@@ -8,13 +8,14 @@ from itertools import chain
 
 import numpy as np
 from geometry_msgs.msg import Pose, PoseWithCovariance, Vector3
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 import edge3d
 from edge3d.checking.street import street
-from edge3d.io.point_cloud2 import records_of
+from edge3d.io.messages import Message, decode
 from edge3d.tasks.detect.boxes import Detections
 from support.ros_peer import EDGE3D, Peer, boxes_in, cloud_message
 
@@ -59,7 +60,7 @@ def segmenter(plan):
     cloud[7, 0] = np.nan
     command = [EDGE3D, "ros", plan, "--category", "mug"]
     with Peer(command, PointCloud2, "/edge3d/labelled_points") as peer:
-        rows = records_of(peer.ask(padded(cloud), 1)[1])[0]
+        rows = decode(Message(serialize_message(peer.ask(padded(cloud), 1)[1]))).records[0]
         return {"cloud": cloud.tolist(), "x": rows["x"].tolist(), "labels": rows["label"].tolist()}
 
 

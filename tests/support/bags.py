@@ -6,7 +6,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from edge3d.io.point_cloud2 import FIELD_TYPES
+from edge3d.io.messages import FIELD_TYPES
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 START_NS = 1_700_000_000_123_456_789

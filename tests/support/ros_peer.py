@@ -15,7 +15,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import PointCloud2, PointField
 
 import edge3d
-from edge3d.io.point_cloud2 import FIELD_TYPES
+from edge3d.io.messages import FIELD_TYPES
 from support import ros
 
 EDGE3D = Path(edge3d.__file__).with_name("__main__.py")
