@@ -243,7 +243,7 @@ def test_each_norms_statistics_describe_what_it_gets_in_evaluation():
     torch.manual_seed(0)
     model = Recognizer(ModelSettings("lightnet", binary=True, cell=0.2), list("abc"))
     small, large = (torch.from_numpy(networks.objects(*[900] * 8) * size) for size in (1, 6))
-    estimate_statistics(model, [[small], [large]])
+    estimate_statistics(model, [small, [large]])
     norm, seen = model.network.fc1_norm, []
     norm.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     model(torch.cat([small, large]))

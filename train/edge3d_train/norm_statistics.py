@@ -21,9 +21,10 @@ class _SeenEnough(Exception):
 
 
 @torch.no_grad()
-def estimate_statistics(model: nn.Module, batches: Sequence[Sequence[Tensor]]) -> None:
-    """Each batch is the model's inputs. Leaves the model in evaluation mode."""
-    norms = _norms_in_order(model.eval(), batches[0][0][:2])
+def estimate_statistics(model: nn.Module, batches: Sequence[Tensor | Sequence[Tensor]]) -> None:
+    """Each batch is the model's input, or a list of them. Leaves the model in evaluation mode."""
+    inputs = [[batch] if isinstance(batch, Tensor) else batch for batch in batches]
+    norms = _norms_in_order(model.eval(), inputs[0][0][:2])
     is_binary = any(isinstance(module, BinaryLayer) for module in model.modules())
     for group in [[norm] for norm in norms] if is_binary else [norms]:
         momenta = [norm.momentum for norm in group]
@@ -31,7 +32,7 @@ def estimate_statistics(model: nn.Module, batches: Sequence[Sequence[Tensor]]) -
             norm.reset_running_stats()
             norm.train().momentum = None
         with group[-1].register_forward_hook(_stop):
-            for batch in batches:
+            for batch in inputs:
                 with suppress(_SeenEnough):
                     model(*batch)
         for norm, momentum in zip(group, momenta, strict=True):
