@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import onnx_ir as ir
 import torch
 from torch import Tensor
 
+from edge3d.backends.torch.fusions import fused
 from edge3d.backends.torch.operators import HOST_INPUTS, OPERATORS, channels_last
+from edge3d.backends.torch.step import Step
 from edge3d.errors import Error
 from edge3d.graph.nodes import attributes
 from edge3d.ops import native
@@ -32,22 +33,6 @@ def check_supported(graph: ir.Graph) -> None:
 
 def _has_extra_outputs(node: ir.Node) -> bool:
     return len(node.outputs) > 1 and node.op_type != "Split"
-
-
-@dataclass
-class Step:
-    node: ir.Node
-    function: Callable[..., Any]
-    arguments: list[Any]  # An ir.Value for each that changes from run to run.
-    last_uses: Sequence[ir.Value] = ()
-
-    def run(self, values: dict[ir.Value, Tensor]) -> None:
-        result = self.function(
-            *(values[x] if isinstance(x, ir.Value) else x for x in self.arguments)
-        )
-        values.update(
-            zip(self.node.outputs, result if isinstance(result, list) else [result], strict=True)
-        )
 
 
 class Network:
@@ -98,12 +83,13 @@ class Program:
                     )
                 else:
                     arguments.append(value)
-            step = Step(node, function, arguments)
+            step = Step(node, function, arguments, node.outputs)
             step.run(values)
             if is_known or node.op_type == "Shape":
                 known.update((value, values[value]) for value in node.outputs)
             else:
                 self.steps.append(step)
+        self.steps = fused(self.steps, values)
         self._fixed_outputs = {
             x: network.on_device(x, known[x]) for x in self._graph.outputs if x in known
         }

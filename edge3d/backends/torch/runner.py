@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from edge3d.backends.base import TIMED_RUNS, Feeds, LayerTime, Runner
-from edge3d.backends.torch.program import Network, Program, Step
+from edge3d.backends.torch.program import Network, Program
+from edge3d.backends.torch.step import Step
 from edge3d.manifest import Manifest
 
 
