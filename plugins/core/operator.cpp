@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/shapes.h"
 
 namespace edge3d {
 namespace {
@@ -78,14 +79,8 @@ void Operator::infer(Tensors inputs, std::span<Tensor> outputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) check_input(inputs_[i], inputs[i]);
   check(inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    Tensor& output = outputs[i];
-    output.type = outputs_[i].type;
-    output.rank = 0;
-    for (const Extent& extent : outputs_[i].shape) {
-      const int64_t base = extent.input < 0 ? 0 : inputs[extent.input].shape[extent.axis];
-      output.shape[output.rank++] = (base + extent.add) / extent.divide * extent.factor;
-    }
-    check_item_size(output, "the output");
+    apply_rule(outputs_[i], inputs, outputs[i]);
+    check_item_size(outputs[i], "the output");
   }
 }
 

@@ -9,6 +9,7 @@ namespace edge3d {
 
 struct CloudParts {
   static constexpr int kMost = 2 * kWarp;
+  static constexpr int kMostInObject = 8192;
 
   int count;  // Points in each cloud.
   int parts;  // Of each cloud.
@@ -17,7 +18,7 @@ struct CloudParts {
   static int most_for(int64_t count) { return clamped<int64_t>(ceil_div(count, 2048), 2, kMost); }
   static CloudParts cut(int count, int parts) { return {count, parts, ceil_div(count, parts)}; }
   static CloudParts of(int count) {
-    return cut(count, use_large_variant(count > 8192) ? most_for(count) : 1);
+    return cut(count, use_large_variant(count > kMostInObject) ? most_for(count) : 1);
   }
 
   // The rest describe this block's part.

@@ -37,7 +37,13 @@ __device__ inline int warp_max(int value) {
 #endif
 }
 
-__device__ inline int warp_min(int value) { return ~warp_max(~value); }
+__device__ inline int warp_min(int value) {
+#if __CUDA_ARCH__ >= 800
+  return __reduce_min_sync(kAllLanes, value);
+#else
+  return ~warp_max(~value);
+#endif
+}
 
 __device__ inline int warp_sum(int value) {
 #if __CUDA_ARCH__ >= 800
@@ -71,7 +77,7 @@ __device__ inline Box warp_box(const Box& box) {
           {most(box.high.x), most(box.high.y), most(box.high.z)}};
 }
 
-// A kernel may call these three only once each.
+// Between two calls of any one of these three, there must be a barrier.
 __device__ inline Box block_box(Box box) {
   __shared__ Point lows[kWarp], highs[kWarp];
   box = warp_box(box);
@@ -97,7 +103,8 @@ __device__ inline int block_sum(int value) {
   return warp_sum(lane_index() < warp_count() ? warp_sums[lane_index()] : 0);
 }
 
-// Calls use(points[i], i) once for each point, with several loads in flight in each thread.
+// Calls use(points[i], i) once for each point, with several loads in flight in each thread. It may
+// overwrite that point.
 template <class Use>
 __device__ void for_each_point(const Point* points, int count, const Use& use) {
   constexpr int kInFlight = 4;
@@ -105,7 +112,8 @@ __device__ void for_each_point(const Point* points, int count, const Use& use) {
   for (int first = threadIdx.x; first < count; first += kInFlight * threads) {
     Point loaded[kInFlight];
 #pragma unroll
-    for (int n = 0; n < kInFlight; ++n) loaded[n] = points[lesser(first + n * threads, count - 1)];
+    for (int n = 0; n < kInFlight; ++n)
+      loaded[n] = points[first + n * threads < count ? first + n * threads : first];
 #pragma unroll
     for (int n = 0; n < kInFlight; ++n) {
       if (first + n * threads < count) use(loaded[n], first + n * threads);
@@ -148,19 +156,20 @@ struct alignas(8) Choice {
 
 constexpr int kChoosingThreads = 4 * kWarp;  // A warp for each scheduler.
 
-// Finds a block's greatest value and the index that goes with it, again and again. The lowest
-// thread wins ties. Turns alternate between two rows, so each needs only one barrier.
+// Finds a block's greatest value again and again, with the lowest index that has it, where indices
+// rise with the warps. Turns alternate between two rows, so each needs only one barrier.
 class BlockChooser {
  public:
   __device__ BlockChooser() {
     __shared__ Offers rows[2];
-    rows_ = kept_in_register(rows);
-    own_ = kept_in_register(rows->of_warp + warp_index());
+    rows_ = held_shared(rows);
+    own_ = held_shared(rows->of_warp + warp_index());
   }
 
   __device__ Choice choose(const Choice& mine, int turn) const {
-    const Word best_lanes = __ballot_sync(kAllLanes, mine.value == warp_max(mine.value));
-    if ((best_lanes & (2 * me_ - 1)) == me_) own_[(turn & 1) * kWarps] = mine;
+    const int32_t value = warp_max(mine.value);
+    const int32_t index = warp_min(mine.value == value ? mine.index : INT32_MAX);
+    if (lane_ == 0) own_[(turn & 1) * kWarps] = {value, index};
     __syncthreads();
     const Offers offers = rows_[turn & 1];
     const auto better = [](Choice a, Choice b) { return b.value > a.value ? b : a; };
@@ -176,7 +185,7 @@ class BlockChooser {
 
   const Offers* rows_;
   Choice* own_;
-  Word me_ = Word{1} << lane_index();
+  int lane_ = held(lane_index());
 };
 
 // The first of a thread's greatest values, as a tree of comparisons. Their indices start at

@@ -72,11 +72,23 @@ __device__ T* dynamic_shared() {
   return reinterpret_cast<T*>(memory);
 }
 
-// A shared address that the compiler must keep in a register. It would otherwise work it out again
-// inside a loop, from special registers that are slow to read. The whole warp must call this.
+// These hide where a value came from. The compiler must then keep it in a register, where it would
+// work it out again in every turn of a loop.
+__device__ inline int held(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 template <class T>
-__device__ T* kept_in_register(T* shared) {
-  const unsigned address = __shfl_xor_sync(~0u, unsigned(__cvta_generic_to_shared(shared)), 0);
+__device__ T* held_global(T* pointer) {
+  asm volatile("" : "+l"(pointer));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+}
+
+template <class T>
+__device__ T* held_shared(T* pointer) {
+  const unsigned address = held(int(__cvta_generic_to_shared(pointer)));
   return static_cast<T*>(__cvta_shared_to_generic(address));
 }
 

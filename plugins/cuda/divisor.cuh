@@ -8,6 +8,7 @@ namespace edge3d {
 // Divides numbers from 0 to 2^31 - 1 by multiplying (Granlund and Montgomery, 1994).
 class Divisor {
  public:
+  Divisor() : Divisor(1) {}
   explicit Divisor(int divisor) : divisor_(divisor) {
     while (int64_t{1} << shift_ < divisor) ++shift_;
     factor_ = unsigned((((uint64_t{1} << shift_) - divisor) << 32) / divisor + 1);

@@ -3,8 +3,8 @@
 // Only speed depends on it, never a result.
 #pragma once
 
+#include "core/workspace.h"
 #include "cuda/collective.cuh"
-#include "cuda/workspace.h"
 
 namespace edge3d {
 

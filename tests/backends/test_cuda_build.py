@@ -13,6 +13,9 @@ from support.native_builds import ROOT, tensorrt_headers
 
 pytestmark = pytest.mark.xdist_group("nvcc")
 
+SOURCES = {x.parent.name: x for x in sorted(ROOT.glob("plugins/ops/*/cuda.cu"))}
+SOURCES |= {x.stem: x for x in sorted(ROOT.glob("plugins/cuda/*.cu"))}
+
 
 def tool(name):
     from_wheels = Path(sys.prefix).glob(f"lib/python*/site-packages/nvidia/*/bin/{name}")
@@ -24,7 +27,7 @@ def compile_for(tmp_path_factory):
     @functools.cache
     def compile_for(operator, chip):
         cubin = tmp_path_factory.mktemp("cubin") / "kernels.cubin"
-        source = ROOT / "plugins/ops" / operator / "cuda.cu"
+        source = SOURCES[operator]
         options = [
             "-std=c++20",
             "-fmad=false",
@@ -43,20 +46,52 @@ def compile_for(tmp_path_factory):
 
 
 @pytest.mark.parametrize("chip", [87, 90])
-@pytest.mark.parametrize(
-    "operator", [x.parent.name for x in sorted(ROOT.glob("plugins/ops/*/cuda.cu"))]
-)
+@pytest.mark.parametrize("operator", SOURCES)
 def test_no_kernel_spills_registers(compile_for, operator, chip):
     _, log = compile_for(operator, chip)
     assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}
     assert "warning" not in log
 
 
+def kernels_in(cubin):
+    """The machine code of each, by its mangled name."""
+    code = subprocess.check_output([tool("nvdisasm"), "--print-code", cubin], text=True)
+    _, *parts = re.split(r"^\.text\.(\w+):$", code, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def innermost_loop_with(mnemonic, code):
+    jumps = re.finditer(r"BRA[^;]*`\((\.L_\w+)\)", code)
+    loops = [code[code.index(f"{jump[1]}:") : jump.end()] for jump in jumps]
+    return re.findall(
+        r"/\*[0-9a-f]{4,}\*/ +(.*)", min((x for x in loops if mnemonic in x), key=len)
+    )
+
+
 @pytest.mark.parametrize("chip", [87, 90])
-def test_binary_layers_use_one_bit_tensor_cores(compile_for, chip):
-    cubin, _ = compile_for("binary_conv", chip)
-    code = subprocess.check_output([tool("nvdisasm"), cubin], text=True)
-    assert set(re.findall(r"\b[BIH]MMA[\w.]*", code)) == {"BMMA.168256.AND.POPC"}
+@pytest.mark.parametrize(
+    ("operator", "kernel"),
+    [
+        ("binary_conv", "convolve_grid"),
+        ("binary_conv", "convolve_by_mmaILNS0_5InputE0"),
+        ("binary_conv", "convolve_by_mmaILNS0_5InputE1"),
+        ("packed_block", "convolve_by_mma"),
+    ],
+    ids=["first layer", "plain", "padded", "block"],
+)
+def test_binary_layers_keep_their_tensor_cores_busy(compile_for, operator, kernel, chip):
+    kernels = kernels_in(compile_for(operator, chip)[0])
+    (code,) = (code for name, code in kernels.items() if kernel in name)
+    loop = innermost_loop_with("BMMA", code)
+    assert len(loop) <= 20 * sum("BMMA.168256" in x for x in loop)
+    assert not any("CALL" in x for x in loop)
+
+
+@pytest.mark.parametrize("chip", [87, 90])
+def test_edge_conv_has_float16_tensor_cores(compile_for, chip):
+    kernels = kernels_in(compile_for("edge_conv", chip)[0])
+    in_half = [code for name, code in kernels.items() if "convolve_in_half" in name]
+    assert [x.count("HMMA.16816.F32") > 0 for x in in_half] == [True, True]
 
 
 @pytest.mark.parametrize("chip", [75, 120])
@@ -64,9 +99,7 @@ def test_other_chips_compile_without_them(compile_for, chip):
     if f"sm_{chip}" not in subprocess.check_output([tool("nvcc"), "--list-gpu-code"], text=True):
         pytest.skip(f"this nvcc has no sm_{chip}")
     cubin, _ = compile_for("binary_conv", chip)
-    assert not re.search(
-        r"\b[BI]MMA", subprocess.check_output([tool("nvdisasm"), cubin], text=True)
-    )
+    assert not re.search(r"\b[BI]MMA", "".join(kernels_in(cubin).values()))
 
 
 @pytest.mark.parametrize("damaged", [False, True])

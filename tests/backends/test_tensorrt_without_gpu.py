@@ -73,7 +73,8 @@ def cases():
         options = {"int1": name in (*BINARY, "masked") or "random" in name, "fp16": "fp16" in name}
         engine = graphs.engine_of(proto, **options)
         feeds = {engine.manifest.inputs[0].name: x}
-        backend = "onnxruntime" if name == "fastpointnn-seg" else "tensorrt"  # For MaxOverAxis.
+        # For MaxOverAxis, and for the kernels that a GPU would merge.
+        backend = "onnxruntime" if name in ("fastpointnn-seg", "lightnet-binary") else "tensorrt"
         model = lower(proto, backend=backend, **options).model
         found[name] = serialize(model), feeds, [*engine.run(feeds).values()]
 

@@ -106,13 +106,16 @@ def test_five_million_points(name):
     assert_close(scores_of(engine, huge), torch_scores(name, huge))
 
 
-def test_voxnet_lowers_to_seven_kernels_on_packed_bits():
-    assert graphs.operators(
-        lower(onnx.load(networks.exported("voxnet-binary")), int1=True).model
-    ) == [
+def test_voxnet_lowers_to_seven_kernels_on_packed_bits_and_to_three_for_a_gpu():
+    def kernels(backend):
+        proto = onnx.load(networks.exported("voxnet-binary"))
+        return graphs.operators(lower(proto, backend=backend, int1=True).model)
+
+    assert kernels("onnxruntime") == [
         *("DropStrays", "AlignHeading"),
         *("VoxelizeBits", "PackedConv", "PackedConv", "PackedLinear", "PackedLinearFloat"),
     ]
+    assert kernels("tensorrt") == ["ConvolveObject", "PackedConv", "PackedHead"]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 //
 // Request: a line "<operator> <isa or cuda> <variant> <input count> <attributes>", then tensors.
 // Reply: a line with the output count or an error, then tensors.
+// With "launches" in place of "cuda", nothing runs, and the one output lists each launch's blocks.
 // A tensor is an edge3d_tensor, then its data.
 #include <iostream>
 #include <sstream>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "hosts/c_api/edge3d_ops.h"
+#include "shim/fibers.h"
 
 namespace {
 
@@ -33,10 +35,17 @@ void run(const edge3d_operator* op, const std::string& device,
   for (const edge3d_tensor& output : outputs) buffers.push_back(buffer_for(output));
   std::vector<void*> addresses;
   for (Buffer& buffer : buffers) addresses.push_back(buffer.data());
-  if (device == "cuda") {
+  if (device == "cuda" || device == "launches") {
+    std::vector<int32_t> launches;
+    shim::listed_launches = device == "launches" ? &launches : nullptr;
     Buffer workspace(workspace_bytes, char(0xA5));
     check(edge3d_run_cuda(op, inputs.data(), inputs.size(), addresses.data(), workspace.data(),
                           nullptr));
+    if (shim::listed_launches) {
+      outputs = {{.type = 6, .rank = 1, .shape = {int64_t(launches.size())}}};
+      const auto* bytes = reinterpret_cast<const char*>(launches.data());
+      buffers[inputs.size()].assign(bytes, bytes + sizeof(int32_t) * launches.size());
+    }
   } else {
     check(edge3d_select_isa(device.c_str()));
     check(edge3d_run_cpu(op, inputs.data(), inputs.size(), addresses.data(), 2));

@@ -48,3 +48,12 @@ def test_a_point_at_the_edge_of_being_a_stray_is_judged_as_the_contract_says():
 
 def test_a_cloud_with_no_point_stays_absent(everywhere):
     assert np.isnan(ops.drop_strays(np.full((1, 5, 3), np.inf))).all()
+
+
+def test_the_outermost_points_all_in_every_32nd_row(on_every_kernel):
+    """As from a lidar with 32 beams. They then tell a warp's lanes nothing of each other."""
+    cloud = random_clouds(8000).reshape(-1, 32, 3)
+    cloud[:, :3] *= np.linspace(8, 30, len(cloud), dtype=np.float32)[:, None, None] ** 2
+    cloud = cloud.reshape(-1, 3)
+    cloud[:4] = [[5e4, 0, 0], [0, -6e4, 0], [0, 0, 7e4], [3e5, 3e5, 0]]
+    np.testing.assert_array_equal(ops.drop_strays(cloud[None])[0], naive(cloud, 16))

@@ -51,6 +51,10 @@ def real_calls():
     grid = {"corner": [-1.0] * 3, "shape": [9, 7, 33], "cell": 0.2, "slice_height": 0.1}
     rows = {"input_widths": [3], "output_widths": [0], "constants": [2.0]}
     rows |= {"steps": [0, 0, 2, 0, 2, 0, 0, 0, 13, 0, 1, 0, 1, 0, 0, 2]}
+    bit_layer = [np.ones(shape, np.int32) for shape in ((1, 2, 32), (1, 32), 1)]
+    first_layer = {"most": 3, "turns": 1, "size": 5, "cell": 0.0, "grid_width": 5}
+    first_layer |= {"channels": 1, "out_channels": 5, "kernel_shape": [2, 2, 2]}
+    head = {"channels": 40, "widths": [5], "gives_values": 0}
     return [
         *calls,
         ("FindPeaks", peaks, [cloud.reshape(2, 3, 7, 10)]),
@@ -64,6 +68,9 @@ def real_calls():
         *((name, {"samples": 9}, [cloud]) for name in ("FarthestPointSample", "Downsample")),
         *((name, {"k": 4}, edges[:2]) for name in ("NearestNeighbors", "NearestFeatures")),
         ("Normalize", {}, [cloud]),
+        ("SampleObject", {"most": 3, "turns": 1, "samples": 80}, [cloud]),
+        ("ConvolveObject", first_layer, [cloud, *bit_layer]),
+        ("PackedHead", head, [np.ones((2, 2), np.int32), *bit_layer]),
         ("BallQuery", {"radius": 0.5, "k": 4}, edges[:2]),
         ("Interpolate", {}, [cloud, edges[2], edges[1]]),
         ("BlendRows", {}, [cloud, edges[2], edges[1]]),

@@ -63,6 +63,11 @@ def _run_in_server(place, variant, name, attributes, arrays):
     return outputs
 
 
+def cuda_launches(name, attributes, *arrays):
+    """The number of blocks in each launch that an operator would make on the shim's chip."""
+    return _run_in_server("sanitized-launches", "auto", name, attributes, arrays)[0].tolist()
+
+
 def one_node_model(name, attributes, arrays):
     """With its function body, and with every size but the last left open."""
     inputs = [

@@ -61,6 +61,11 @@ struct PlainLayer : BinaryConvProblem {
   }
 };
 
+__global__ void __launch_bounds__(kMmaWarps* kWarp, 4) convolve_grid(const FirstLayerJob job) {
+  __shared__ Planes planes[kMmaWarps];
+  if (warp_in_grid() < job.warps) convolve_columns(job, int(warp_in_grid()), planes[warp_index()]);
+}
+
 }  // namespace
 
 void binary_conv_cuda(const BinaryConvProblem& problem, const CudaLaunch& launch) {
@@ -72,7 +77,7 @@ void binary_conv_cuda(const BinaryConvProblem& problem, const CudaLaunch& launch
     case Input::kGrid:
       if (use_large_variant(true) && FirstLayerJob::suits(problem) &&
           has_binary_mma(convolve_grid)) {
-        const FirstLayerJob job = FirstLayerJob::of(problem);
+        const FirstLayerJob job = FirstLayerJob::of(problem, 8 * multiprocessor_count());
         return launch_kernel(convolve_grid, {ceil_div(job.warps, kMmaWarps), kMmaWarps * kWarp},
                              launch, job);
       }

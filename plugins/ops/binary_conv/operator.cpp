@@ -1,5 +1,6 @@
 #include <array>
 
+#include "ops/binary_conv/binary_layer.h"
 #include "ops/binary_conv/geometry.h"
 
 namespace edge3d {
@@ -8,7 +9,7 @@ namespace {
 enum class Output { kBits, kValues };
 
 // What convolutions and linear layers share: their weights, their outputs and their kernels.
-class PackedLayer : public Operator {
+class PackedLayer : public BinaryLayer {
  protected:
   PackedLayer(const Attributes& attributes, Output output)
       : layer_(layer_with_channels(attributes)), output_(output) {}
@@ -45,7 +46,7 @@ class PackedLayer : public Operator {
     if constexpr (kWithCuda) binary_conv_cuda(problem(inputs, outputs), launch);
   }
 
-  BinaryConvProblem problem(Tensors inputs, Tensors outputs) const {
+  BinaryConvProblem problem(Tensors inputs, Tensors outputs) const override {
     BinaryConvProblem problem = layer_;
     measure(inputs[0], problem);
     problem.input = inputs[0].as<Word>();

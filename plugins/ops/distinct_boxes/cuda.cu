@@ -7,13 +7,13 @@ namespace {
 // A block for each cloud. A thread has adjacent boxes, so the lowest thread has the lowest index. A
 // few are kept in registers, with a copy in shared memory from which all read the one taken.
 template <int PerThread>
-__global__ void __launch_bounds__(kChoosingThreads)
+__global__ void __launch_bounds__(kChoosingThreads, 1)
     choose_boxes(const DistinctBoxesProblem problem) {
   constexpr bool kHoldsBoxes = PerThread <= 8;
   alignas(16) __shared__ UprightBox<float> staged[kHoldsBoxes ? PerThread * kChoosingThreads : 1];
   const int64_t first_row = int64_t(blockIdx.x) * problem.count;
   const auto box_at = [&](int i) { return problem.boxes.at(first_row + i, problem.margin); };
-  const int first = threadIdx.x * PerThread;
+  const int first = held(threadIdx.x * PerThread);
   UprightBox<float> mine[kHoldsBoxes ? PerThread : 1];
   int32_t scores[PerThread];  // Their bits, which are zero once taken or discarded.
 #pragma unroll
@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kChoosingThreads)
           are_duplicates(taken, kHoldsBoxes ? mine[kHoldsBoxes * n] : box_at(first + n));
       if (is_duplicate | (first + n == best.index)) scores[n] = 0;
     }
-    if (threadIdx.x == 0) indices[slot] = best.index, kept_scores[slot] = float_of(best.value);
+    if (first == 0) indices[slot] = best.index, kept_scores[slot] = float_of(best.value);
   }
   for (slot += threadIdx.x; slot < problem.k; slot += kChoosingThreads)
     indices[slot] = 0, kept_scores[slot] = 0;

@@ -1,5 +1,5 @@
+#include "core/workspace.h"
 #include "cuda/collective.cuh"
-#include "cuda/workspace.h"
 #include "ops/find_peaks/find_peaks.h"
 
 namespace edge3d {

@@ -6,7 +6,8 @@ namespace edge3d {
 namespace {
 
 __global__ void keep_present(const FpsJob job) {
-  write_kept(job, [&](int i) { return is_present(job.points()[i]); });
+  write_kept(job.points(), job.problem.count, job.kept(), job.problem.samples,
+             [&](int i) { return is_present(job.points()[i]); });
 }
 
 struct Memory {

@@ -1,5 +1,5 @@
 #include "cuda/cloud_parts.cuh"
-#include "ops/normalize/normalize.h"
+#include "ops/normalize/cuda/block.cuh"
 
 namespace edge3d {
 namespace {
@@ -12,17 +12,9 @@ struct Job {
   Point* normalized;
 };
 
-// The bits of the greatest squared length in the block's part.
-__device__ int32_t farthest_in_part(const CloudBoxes& clouds, const Centring& centring) {
-  int32_t farthest = 0;
-  for_each_point(clouds.own_points(), clouds.length(), [&](const Point& p, int) {
-    if (is_present(p)) farthest = greater(farthest, bits_of(centring.squared_length(p)));
-  });
-  return block_max(farthest);
-}
-
 __global__ void __launch_bounds__(kThreads) report_farthest(const Job job) {
-  const int32_t farthest = farthest_in_part(job.clouds, Centring(job.clouds.of_cloud()));
+  const int32_t farthest =
+      farthest_of(job.clouds.own_points(), job.clouds.length(), Centring(job.clouds.of_cloud()));
   if (threadIdx.x == 0) job.farthest[blockIdx.x] = farthest;
 }
 
@@ -31,16 +23,14 @@ __global__ void __launch_bounds__(kThreads) normalize_points(const Job job) {
   const Centring centring(clouds.of_cloud());
   int32_t farthest = 0;
   if (clouds.parts == 1) {
-    farthest = farthest_in_part(clouds, centring);
+    farthest = farthest_of(clouds.own_points(), clouds.count, centring);
   } else {
     for (int part = lane_index(); part < clouds.parts; part += kWarp)
       farthest = greater(farthest, job.farthest[clouds.item() * clouds.parts + part]);
     farthest = warp_max(farthest);
   }
-  const float radius = radius_from(float_of(farthest));
-  Point* normalized = job.normalized + clouds.first_in_batch();
-  for_each_point(clouds.own_points(), clouds.length(),
-                 [&](const Point& p, int i) { normalized[i] = centring.normalized(p, radius); });
+  write_normalized(clouds.own_points(), clouds.length(), centring, farthest,
+                   job.normalized + clouds.first_in_batch());
 }
 
 }  // namespace

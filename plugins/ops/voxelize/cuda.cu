@@ -1,43 +1,22 @@
 #include "cuda/cloud_parts.cuh"
-#include "ops/voxelize/voxelize.h"
+#include "ops/voxelize/cuda/block.cuh"
 
 namespace edge3d {
 namespace {
 
 constexpr int kThreads = 512;
-constexpr int kMaxSharedWords = 1 << 13;
 
 struct Job : VoxelizeProblem {
   CloudBoxes clouds;
 
-  // Many points meet in each word of a small grid, so a block marks its own copy first.
-  EDGE3D_SHARED bool is_staged() const { return bits && grid_words() <= kMaxSharedWords; }
+  EDGE3D_SHARED bool is_staged() const { return bits && grid_words() <= kMaxStagedWords; }
   // Otherwise the output is cleared beforehand.
   EDGE3D_SHARED bool writes_every_word() const { return is_staged() && clouds.parts == 1; }
 };
 
-// Calls mark(row, z) for each point of the block's part, after a barrier.
-template <class Mark>
-__device__ void for_each_cell(const Job& job, const Mark& mark) {
-  const GridFrame frame(job, job.clouds.of_cloud());
-  __syncthreads();
-  for_each_point(job.clouds.own_points(), job.clouds.length(), [&](const Point& p, int) {
-    const Point offset = frame.offset(p);
-    if (!frame.contains(offset)) return;
-    mark(int(frame.cell(offset.x)) * job.size + int(frame.cell(offset.y)),
-         int(frame.cell(offset.z)));
-  });
-}
-
-__device__ void set_bit(const Job& job, Word* grid, int row, Word z) {
-  atomicOr(grid + row * job.row_words() + z / kWordBits, Word{1} << z % kWordBits);
-}
-
 __global__ void __launch_bounds__(kThreads) mark_staged_cells(const Job job) {
-  Word* staged = dynamic_shared<Word>();
-  for (int i = threadIdx.x; i < job.grid_words(); i += kThreads) staged[i] = 0;
-  for_each_cell(job, [&](int row, int z) { set_bit(job, staged, row, z); });
-  __syncthreads();
+  const Word* staged =
+      staged_grid(job, job.clouds.own_points(), job.clouds.length(), job.clouds.of_cloud());
   Word* bits = job.bits + job.clouds.item() * job.grid_words();
   for (int i = threadIdx.x; i < job.grid_words(); i += kThreads) {
     if (job.writes_every_word()) {
@@ -50,10 +29,11 @@ __global__ void __launch_bounds__(kThreads) mark_staged_cells(const Job job) {
 
 __global__ void __launch_bounds__(kThreads) mark_cells(const Job job) {
   const int64_t item = job.clouds.item();
-  for_each_cell(job, [&](int row, int z) {
-    if (job.bits) return set_bit(job, job.bits + item * job.grid_words(), row, z);
-    job.occupancy[(item * job.size * job.size + row) * job.size + z] = 1;
-  });
+  for_each_cell(job, job.clouds.own_points(), job.clouds.length(), job.clouds.of_cloud(),
+                [&](int row, int z) {
+                  if (job.bits) return set_bit(job, job.bits + item * job.grid_words(), row, z);
+                  job.occupancy[(item * job.size * job.size + row) * job.size + z] = 1;
+                });
 }
 
 }  // namespace

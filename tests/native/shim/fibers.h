@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <vector>
 
 namespace shim {
 
@@ -13,6 +14,9 @@ struct Index {
 
 // The running fiber's view.
 inline Index threadIdx, blockIdx, blockDim, gridDim;
+
+// While this is set, a launch only adds its number of blocks to it. Clearing memory adds a zero.
+inline std::vector<int32_t>* listed_launches;
 
 // Blocks run one after another.
 void run_grid(int blocks, int threads, size_t shared_bytes, const std::function<void()>& kernel);

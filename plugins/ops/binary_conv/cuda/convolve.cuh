@@ -24,6 +24,7 @@ void convolve(const Layer& layer, const CudaLaunch& launch) {
   ConvJob<Layer> job(layer);
 
   if (use_large_variant(outputs * job.pool_volume >= 2 * kMmaRows) && job.depth <= kMaxMmaDepth &&
+      (Kind != Input::kPadded || kernel_places(layer) < kWordBits) &&
       TileWeights::is_aligned(layer.weights) && has_binary_mma(convolve_by_mma<Kind, Layer>)) {
     // Where there are too few outputs to fill the chip, the rows of a tile share out each pool.
     while (2 << job.spread_log <= lesser(2 * job.pool_volume - 1, +kMmaRows) &&
@@ -33,7 +34,8 @@ void convolve(const Layer& layer, const CudaLaunch& launch) {
     const int64_t blocks =
         job.share_out(kMmaWarps * kMmaRows >> job.spread_log, 4 * multiprocessors);
     return launch_kernel(convolve_by_mma<Kind, Layer>,
-                         {blocks, kMmaWarps * kWarp, job.depth * sizeof(Tap)}, launch, job);
+                         {blocks, kMmaWarps * kWarp, listed_taps(job.depth) * sizeof(ListedTap)},
+                         launch, job);
   }
   const bool shares_rows =
       (job.pool_volume > 1 || job.depth > kWarp) && words < 16 * multiprocessors;

@@ -23,9 +23,12 @@ __device__ int partial_sum(const Job& job, const Window& window, int block, int 
     for (int i = 0; i < kWarp; ++i) weights[i] = i < count ? own[i * kBlock] : 0;
     if (lane_index() < count) {
       const Tap tap = job.tap(start + lane_index());
-      const bool is_padding = job.template is_padding<Kind>(window, tap);
+      const bool is_padding =
+          Kind == Input::kPadded && !job.layer.is_inside(window.first + tap.pixel);
       counted = is_padding && !pad_value ? 0 : tap.used;
-      bits = !is_padding ? job.template fetch<Kind>(window, tap) : pad_value > 0 ? tap.used : 0;
+      bits = !is_padding     ? job.template fetch<Kind>(window, tap.offset)
+             : pad_value > 0 ? tap.used
+                             : 0;
     }
 #pragma unroll
     for (int i = 0; i < kWarp; ++i) {

@@ -24,10 +24,55 @@ using TileWeights = Run<Word, kMmaTiles>;
 __device__ inline int mma_group() { return lane_index() / 4; }
 __device__ inline int mma_member() { return lane_index() % 4; }
 
-// Zero past the depth, as the windows' words are.
-__device__ inline TileWeights load_weights(const Word* block_weights, int word, int depth) {
-  return word < depth ? TileWeights::at(block_weights + word * kBlock + kMmaTiles * mma_group())
-                      : TileWeights{};
+// The group's weights for the member's first word.
+__device__ inline const Word* own_weights(const BinaryConvProblem& layer, int block) {
+  return held_global(layer.block_weights(block) + mma_member() * kBlock + kMmaTiles * mma_group());
+}
+
+// Past the depth they are zero, as the windows' words are.
+__device__ inline TileWeights load_weights(const Word* weights, bool exists) {
+  return exists ? TileWeights::at(weights) : TileWeights{};
+}
+
+// Padding is found with a bit for each place along each axis of the kernel. A window has those that
+// lie in the input, and a tap needs one for each axis.
+constexpr Word kNeverInside = Word{1} << 31;
+
+EDGE3D_SHARED int kernel_places(const Sliding& layer) {
+  return layer.axes[0].kernel + layer.axes[1].kernel + layer.axes[2].kernel;
+}
+
+__device__ inline Word places_inside(const Sliding& layer, const Place& first) {
+  const auto along = [](const ConvAxis& axis, int pixel) {
+    Word inside = 0;
+#pragma unroll 1
+    for (int i = 0; i < axis.kernel; ++i, pixel += axis.dilation)
+      inside |= Word{unsigned(pixel) < unsigned(axis.size)} << i;
+    return inside;
+  };
+  const ConvAxis* axes = layer.axes;
+  return along(axes[0], first.d) |
+         (along(axes[1], first.h) | along(axes[2], first.w) << axes[1].kernel) << axes[0].kernel;
+}
+
+struct alignas(16) ListedTap {
+  int offset;
+  Word used, needs;
+};
+
+// Steps whose loads are in flight together. The list of taps is filled up to a multiple of them.
+constexpr int kMmaSteps = 3;
+
+EDGE3D_SHARED int listed_taps(int depth) { return round_up(depth, kMmaSteps * kMmaWords); }
+
+template <Input Kind, class Job>
+__device__ ListedTap listed_tap(const Job& job, int index) {
+  if (index >= job.depth) return {0, 0, kNeverInside};
+  const Tap tap = job.tap(index);
+  if (Kind != Input::kPadded) return {tap.offset, 0, 0};
+  const ConvAxis* axes = job.layer.axes;
+  const Word last_two = Word{1} << tap.place.h | Word{1} << (axes[1].kernel + tap.place.w);
+  return {tap.offset, tap.used, Word{1} << tap.place.d | last_two << axes[0].kernel};
 }
 
 struct Mismatches {
@@ -45,54 +90,65 @@ struct Mismatches {
   }
 };
 
-// Padding reads as `fill`. Returns whether this lane met any.
+// What a lane reads for one tile. Its taps and weights start at the member's first word.
+struct Operands {
+  const ListedTap* taps;
+  const Word* weights;
+  Window windows[2];
+};
+
+// Padding reads as `fill`.
 template <Input Kind, class Job>
-__device__ bool count_mismatches(const Job& job, const Tap* taps, const Word* block_weights,
-                                 const Window (&windows)[2], Word fill, Mismatches& mismatches) {
-  // Steps whose loads are in flight together. Unfolding a grid is too long to repeat.
-  constexpr int kSteps = Kind == Input::kGrid ? 1 : 3;
-  bool met_padding = false;
+__device__ void count_mismatches(const Job& job, const Operands& operands, const Word (&inside)[2],
+                                 Word fill, Mismatches& mismatches) {
+  constexpr int kSteps = Kind == Input::kGrid ? 1 : kMmaSteps;  // Unfolding is too long to repeat.
+  constexpr int kWords = kSteps * kMmaWords;
+  const ListedTap* taps = operands.taps;
+  const Word* own = operands.weights;
 #pragma unroll 1
-  for (int start = 0; start < job.depth; start += kSteps * kMmaWords) {
-    Word bits[kSteps][4] = {};
+  for (int left = job.depth; left > 0; left -= kWords, taps += kWords, own += kWords * kBlock) {
+    Word bits[kSteps][4];
     TileWeights weights[kSteps][2];
 #pragma unroll
     for (int i = 0; i < 2 * kSteps; ++i) {
-      const int word = start + 4 * i + mma_member();
-      const bool exists = word < job.depth;
-      const Tap tap = taps[exists ? word : 0];
-      weights[i / 2][i % 2] = load_weights(block_weights, word, job.depth);
+      const ListedTap tap = taps[4 * i];
+      const bool exists = tap.needs != kNeverInside;
+      weights[i / 2][i % 2] = load_weights(own + 4 * i * kBlock, exists);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
+        const bool is_inside = Kind == Input::kPadded ? !(tap.needs & ~inside[half]) : exists;
         Word& fetched = bits[i / 2][2 * (i % 2) + half];
-        const bool is_padding = job.template is_padding<Kind>(windows[half], tap);
-        met_padding |= is_padding;
-        if (exists & is_padding) fetched = fill & tap.used;
-        if (exists & !is_padding) fetched = job.template fetch<Kind>(windows[half], tap);
+        fetched = Kind == Input::kPadded ? fill & tap.used : 0;
+        if (is_inside) fetched = job.template fetch<Kind>(operands.windows[half], tap.offset);
       }
     }
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      if (step == 0 || start + step * kMmaWords < job.depth)
-        mismatches.add(bits[step], weights[step]);
+      if (step == 0 || step * kMmaWords < left) mismatches.add(bits[step], weights[step]);
     }
   }
-  return met_padding;
 }
 
 // Raises `sums` to those of two windows. With zeros for padding, a sum is the mean of those with -1
 // and with +1, so only the tiles at the border pay for it.
 template <Input Kind, class Job>
-__device__ void pool_in(const Job& job, const Tap* taps, int block, const Window (&windows)[2],
+__device__ void pool_in(const Job& job, const Operands& operands,
                         Run<int, kLaneChannels> (&sums)[2]) {
-  Mismatches mismatches{};
-  int weight = 2;
-#pragma unroll 1
-  for (Word fill = job.layer.pad_value > 0 ? ~Word{0} : 0;; fill = ~Word{0}, weight = 1) {
-    const bool met_padding = count_mismatches<Kind>(job, taps, job.layer.block_weights(block),
-                                                    windows, fill, mismatches);
-    if (Kind != Input::kPadded || fill || job.layer.pad_value || !warp_any(met_padding)) break;
+  Word inside[2] = {};
+  int passes = 1;
+  if (Kind == Input::kPadded) {
+    inside[0] = places_inside(job.layer, operands.windows[0].first);
+    inside[1] = places_inside(job.layer, operands.windows[1].first);
+    const bool meets_padding = (inside[0] & inside[1]) != low_bits(kernel_places(job.layer));
+    passes += job.layer.pad_value == 0 && warp_any(meets_padding);
   }
+  Mismatches mismatches{};
+#pragma unroll 1
+  for (int pass = 0; pass < passes; ++pass) {
+    const Word fill = pass > 0 || job.layer.pad_value > 0 ? ~Word{0} : 0;
+    count_mismatches<Kind>(job, operands, inside, fill, mismatches);
+  }
+  const int weight = 3 - passes;
 #pragma unroll
   for (int i = 0; i < 2 * kLaneChannels; ++i) {
     const int half = i / kLaneChannels, channel = i % kLaneChannels;
@@ -106,10 +162,12 @@ __global__ void __launch_bounds__(kMmaWarps* kWarp, 3) convolve_by_mma(const Con
   __shared__ typename Layer::Constants constants;
   const Layer& layer = job.layer;
   const Share share = job.share();
-  Tap* taps = dynamic_shared<Tap>();
-  for (int i = threadIdx.x; i < job.depth; i += blockDim.x) taps[i] = job.tap(i);
+  for (int i = threadIdx.x; i < listed_taps(job.depth); i += blockDim.x)
+    dynamic_shared<ListedTap>()[i] = listed_tap<Kind>(job, i);
   layer.prepare(constants, share, job.parts);
   __syncthreads();
+  const ListedTap* taps = held_shared(dynamic_shared<ListedTap>() + mma_member());
+  const Word* weights = own_weights(layer, share.block);
 
   const int spread = 1 << job.spread_log, tile_rows = kMmaRows >> job.spread_log;
   const int channel = kLaneChannels * mma_member();
@@ -136,7 +194,7 @@ __global__ void __launch_bounds__(kMmaWarps* kWarp, 3) convolve_by_mma(const Con
         const int in_pool = lesser(i + (slots[half] & (spread - 1)), job.pool_volume - 1);
         return job.window(greater(outputs[half], 0), in_pool);
       };
-      pool_in<Kind>(job, taps, share.block, {window(0), window(1)}, sums);
+      pool_in<Kind>(job, {taps, weights, {window(0), window(1)}}, sums);
     }
 
     Word bytes = 0;

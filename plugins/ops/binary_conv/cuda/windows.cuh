@@ -22,20 +22,25 @@ inline Input input_kind(const BinaryConvProblem& problem) {
 // A word of a window, from the window's first.
 struct Tap {
   int offset;
-  Word used;  // Its bits that are channels. Only a padded layer may rely on it.
+  Word used;    // Its bits that are channels. Only a padded layer may rely on it.
+  Place place;  // In the kernel.
   Place pixel;
 };
 
 struct Window {
-  const Word* item;
-  Place first;  // Its first pixel, negative in the padding.
-  Word offset;  // Of that pixel in the item. It wraps round in the padding.
+  const Word* start;  // Its first word, which in the padding is outside the input.
+  Place first;        // Its first pixel, negative in the padding.
 };
 
-__device__ inline Word unfold(const GridUnfolding& grid, const Word* item, const Place& pixel) {
-  const int start = pixel.w * grid.stride_w, shift = start & (kWordBits - 1);
-  const Word* row = item + ((pixel.d * grid.height + pixel.h * grid.stride_h) * grid.row_words +
-                            int(Word(start) / kWordBits));
+// Of the word that holds a grid window's first bit.
+__device__ inline int grid_offset(const GridUnfolding& grid, const Place& pixel) {
+  return (pixel.d * grid.height + pixel.h * grid.stride_h) * grid.row_words +
+         int(Word(pixel.w * grid.stride_w) / kWordBits);
+}
+
+// The taps in one plane of a grid's window, as one word.
+__device__ inline Word unfold(const GridUnfolding& grid, const Word* row, int w) {
+  const int shift = w * grid.stride_w & (kWordBits - 1);
   const bool straddles = shift + grid.kernel_w > kWordBits;
   Word taps = 0;
 #pragma unroll 5  // The usual kernel.
@@ -99,7 +104,7 @@ struct ConvJob {
     const Place pixel{at.d * axes[0].dilation, at.h * axes[1].dilation, at.w * axes[2].dilation};
     const int word = by_words_.remainder(index);
     const Word used = low_bits(greater(layer.channels - word * kWordBits, 0));
-    return {int(offset_of(pixel)) + word, used, pixel};
+    return {offset_of(pixel) + word, used, at, pixel};
   }
 
   // One of the windows in the pool of an output, which counts through the whole batch.
@@ -111,19 +116,16 @@ struct ConvJob {
     };
     const Place first{along(layer.axes[0], out.d, step.d), along(layer.axes[1], out.h, step.h),
                       along(layer.axes[2], out.w, step.w)};
-    return {layer.input + by_outputs_.quotient(output) * item_words_, first, offset_of(first)};
-  }
-
-  template <Input Kind>
-  __device__ bool is_padding(const Window& window, const Tap& tap) const {
-    return Kind == Input::kPadded && !layer.is_inside(window.first + tap.pixel);
+    return {
+        held_global(layer.input + by_outputs_.quotient(output) * item_words_ + offset_of(first)),
+        first};
   }
 
   // Of a tap that is not in the padding.
   template <Input Kind>
-  __device__ Word fetch(const Window& window, const Tap& tap) const {
-    if (Kind == Input::kGrid) return unfold(layer.grid, window.item, window.first + tap.pixel);
-    return window.item[window.offset + tap.offset];
+  __device__ Word fetch(const Window& window, int offset) const {
+    const Word* word = window.start + offset;
+    return Kind == Input::kGrid ? unfold(layer.grid, word, window.first.w) : *word;
   }
 
   Layer layer;
@@ -132,13 +134,12 @@ struct ConvJob {
   int spread_log = 0;  // On tensor cores, this power of two of a tile's rows share each pool.
 
  private:
-  __device__ Word offset_of(const Place& pixel) const {
-    return ((Word(pixel.d) * layer.axes[1].size + pixel.h) * layer.axes[2].size + pixel.w) *
-           layer.words;
+  __device__ int offset_of(const Place& pixel) const {
+    return layer.grid.height ? grid_offset(layer.grid, pixel) : layer.index_of(pixel) * layer.words;
   }
 
   int64_t item_words_;
-  Divisor by_outputs_, by_words_, by_blocks_, by_parts_{1};
+  Divisor by_outputs_, by_words_, by_blocks_, by_parts_;
   PlaceDivisor outputs_, pool_, kernel_;
 };
 

@@ -124,6 +124,7 @@ __device__ int choose_samples(const Candidate& own, Samples& samples) {
 
 __global__ void __launch_bounds__(kMostBuckets) sample_in_buckets(const BucketJob job) {
   __shared__ Samples samples;
+  __shared__ Point lows[kMostBuckets], highs[kMostBuckets];  // A thread has only 64 registers.
   const SortedPoint* sorted = job.sorted + int64_t(blockIdx.x) * job.stride + lane_index();
   int32_t* gaps = job.own_scratch() + lane_index();
   // Neighbouring buckets, which one sample tends to reach together, go to different warps.
@@ -134,9 +135,10 @@ __global__ void __launch_bounds__(kMostBuckets) sample_in_buckets(const BucketJo
     return lesser(start_of(lane) + job.bucket_size, job.stride);
   };
 
-  Box box;
+  Box bounds;
   for (int i = start_of(lane_index()); i < end_of(lane_index()); i += kWarp)
-    box.include(job.leaves[(int64_t(blockIdx.x) * job.stride + i) / kWarp].box);
+    bounds.include(job.leaves[(int64_t(blockIdx.x) * job.stride + i) / kWarp].box);
+  lows[threadIdx.x] = bounds.low, highs[threadIdx.x] = bounds.high;
   Candidate best = Candidate::none();
   Word reaching = 0;
   bool is_stale = start_of(lane_index()) < job.stride;
@@ -162,9 +164,10 @@ __global__ void __launch_bounds__(kMostBuckets) sample_in_buckets(const BucketJo
 
     // At a gap of zero, only its own sample changes a bucket.
     reaching = 0, is_stale = false;
+    const Point low = lows[threadIdx.x], high = highs[threadIdx.x];
     for (int i = 0; i < count; ++i) {
       const SortedPoint sample = samples[i];
-      const int32_t distance = bits_of(squared_distance_to_box(box.low, box.high, sample.point));
+      const int32_t distance = bits_of(squared_distance_to_box(low, high, sample.point));
       reaching |= Word{distance < best.gap || sample.index == best.index} << i;
     }
     for (Word left = reaching; left; left &= left - 1) {

@@ -13,13 +13,13 @@ constexpr int kMostInRegisters = kWordBits * kChoosingThreads;
 // cloud too. A point that is taken is left with a gap of zero, which loses until only duplicates
 // remain.
 template <int PerThread>
-__global__ void __launch_bounds__(kChoosingThreads) sample_in_registers(const FpsJob job) {
+__global__ void __launch_bounds__(kChoosingThreads, 1) sample_in_registers(const FpsJob job) {
   const int count = job.problem.count, samples = job.problem.samples;
-  Point* cloud = kept_in_register(dynamic_shared<Point>());
+  Point* cloud = held_shared(dynamic_shared<Point>());
   for_each_point(job.points(), count, [&](const Point& p, int i) { cloud[i] = p; });
   __syncthreads();
 
-  const int first = threadIdx.x * PerThread;
+  const int first = held(threadIdx.x * PerThread);
   Point mine[PerThread];
   int32_t gaps[PerThread];
   Word untaken = 0;
@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kChoosingThreads) sample_in_registers(const Fp
     untaken |= Word{present} << n;
   }
 
-  int32_t* order = job.order();
+  int32_t* order = held_global(job.order());
   const BlockChooser chooser;
   int taken = 0;
   for (; taken < samples; ++taken) {
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kChoosingThreads) sample_in_registers(const Fp
     for (int n = 0; n < PerThread; ++n)
       gaps[n] = lesser(gaps[n], bits_of(squared_distance(mine[n], p)));
     if (best.value <= 0) break;
-    if (threadIdx.x == 0) order[taken] = best.index;
+    if (first == 0) order[taken] = best.index;
     untaken &= ~(Word(best.index - first) < PerThread ? Word{1} << (best.index - first) : 0);
   }
 

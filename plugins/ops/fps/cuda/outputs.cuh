@@ -1,7 +1,7 @@
 // From the order in which a block took its cloud's points to the operator's outputs.
 #pragma once
 
-#include "cuda/collective.cuh"
+#include "ops/fps/cuda/kept.cuh"
 #include "ops/fps/fps.h"
 
 namespace edge3d {
@@ -16,34 +16,10 @@ struct FpsJob {
   __device__ const Point* points() const {
     return problem.points + int64_t(blockIdx.x) * problem.count;
   }
+  __device__ Point* kept() const { return problem.kept + int64_t(blockIdx.x) * problem.samples; }
   __device__ int32_t* order() const { return orders + int64_t(blockIdx.x) * problem.samples; }
   __device__ int32_t* own_scratch() const { return scratch + int64_t(blockIdx.x) * stride; }
 };
-
-// Writes the points for which keeps(index) holds, and then absent ones.
-template <class Keeps>
-__device__ void write_kept(const FpsJob& job, const Keeps& keeps) {
-  constexpr int kPerThread = 4;
-  const int count = job.problem.count;
-  Point* kept = job.problem.kept + int64_t(blockIdx.x) * job.problem.samples;
-  int written = 0;
-  for (int start = 0; start < count; start += kPerThread * blockDim.x) {
-    const int first = start + kPerThread * threadIdx.x;
-    Word own = 0;
-#pragma unroll
-    for (int n = 0; n < kPerThread; ++n) own |= Word{keeps(lesser(first + n, count - 1))} << n;
-    own &= low_bits(greater(count - first, 0));
-    const Scan scan = block_scan(__popc(own));
-#pragma unroll
-    for (int n = 0; n < kPerThread; ++n) {
-      if (own >> n & 1)
-        kept[written + scan.before + __popc(own & low_bits(n))] = job.points()[first + n];
-    }
-    written += scan.total;
-  }
-  for (int slot = written + threadIdx.x; slot < job.problem.samples; slot += blockDim.x)
-    kept[slot] = {kNaN, kNaN, kNaN};
-}
 
 __device__ void write_outputs(const FpsJob& job, int taken) {
   const FpsProblem& problem = job.problem;
@@ -59,7 +35,8 @@ __device__ void write_outputs(const FpsJob& job, int taken) {
   __syncthreads();
   for (int slot = threadIdx.x; slot < taken; slot += blockDim.x) is_taken[job.order()[slot]] = true;
   __syncthreads();
-  write_kept(job, [&](int i) { return is_taken[i] != 0; });
+  write_kept(job.points(), problem.count, job.kept(), problem.samples,
+             [&](int i) { return is_taken[i] != 0; });
 }
 
 }  // namespace

@@ -97,6 +97,8 @@ inline int __reduce_max_sync(unsigned mask, int value) {
   return value;
 }
 
+inline int __reduce_min_sync(unsigned mask, int value) { return ~__reduce_max_sync(mask, ~value); }
+
 inline int __reduce_add_sync(unsigned mask, int value) {
   const shim::Lanes values(mask, value);
   int sum = 0;
@@ -129,10 +131,12 @@ void launch_kernel(void (*kernel)(Argument), Grid grid, const CudaLaunch&, Argum
   require(grid.blocks >= 1 && 32 <= grid.threads && grid.threads <= 1024 &&
               grid.threads % 32 == 0 && grid.shared_bytes <= kMaxDynamicShared,
           "CUDA would refuse this launch");
+  if (shim::listed_launches) return shim::listed_launches->push_back(grid.blocks);
   shim::run_grid(int(grid.blocks), grid.threads, grid.shared_bytes, [&] { kernel(argument); });
 }
 
 inline void clear_memory(void* data, size_t bytes, const CudaLaunch&) {
+  if (shim::listed_launches) return shim::listed_launches->push_back(0);
   std::memset(data, 0, bytes);
 }
 
@@ -151,10 +155,9 @@ T* dynamic_shared() {
   return static_cast<T*>(shim::dynamic_shared_memory());
 }
 
-template <class T>
-T* kept_in_register(T* shared) {
-  return shared;
-}
+inline int held(int value) { return value; }
+inline auto* held_global(auto* pointer) { return pointer; }
+inline auto* held_shared(auto* pointer) { return pointer; }
 
 // In both mma.m16n8k256 on .b1 and mma.m16n8k16 on .f16, a row of a and a column of b are eight
 // words. With group = lane / 4 and member = lane % 4, the manual places
