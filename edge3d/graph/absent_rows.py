@@ -74,7 +74,7 @@ def _padded_outputs(node: ir.Node, given: dict[int, _Padded]) -> dict[ir.Value, 
         return None if first.axis in axes else {}
     if (gathered := gathered_rows(output)) and given.keys() == {0} and first.axis == 1:
         indices = gathered[1]
-        while view := producer(indices, "Reshape", "Squeeze"):
+        while view := producer(indices, "Flatten", "Reshape", "Squeeze"):
             indices = operand(view)
         return {} if schema_of(indices.producer()) else None  # A search picks no absent row.
     looks_up = is_op(node, "GatherElements") and attribute(node, "axis") == first.axis
