@@ -1,5 +1,6 @@
 """On a GPU: the shipped networks and the operators against the fastest float peers there, and then
-the time of each kernel. Arguments choose suites: voxels, points, detector, sampling, neighbours.
+the time of each kernel. Arguments choose suites: voxels, points, int8, detector, sampling,
+neighbours.
 
 It needs no data set. Without the shared folder's KITTI sweep, it takes a simulated one.
 """
@@ -25,6 +26,7 @@ from edge3d.checking.inputs import random_object
 from edge3d.checking.street import street
 from edge3d.compiler.lowering import lower
 from edge3d.compiler.model_file import ModelFile
+from edge3d.compiler.passes.precision.int8.quantize import Quantizer
 from edge3d.compiler.target import Precision, Target
 from edge3d.profiling.hardware import Hardware
 from edge3d.terminal import format_bytes
@@ -160,6 +162,21 @@ def points() -> Rows:
             yield functools.partial(point_network, name=name, batch=batch)
 
 
+def in_8_bits(report: Report) -> None:
+    """On the torch back end. Made-up clouds calibrate it, which changes no time."""
+    name, items = "fastpointnn-modelnet40", clouds(4, 1024).cpu().numpy()
+    quantizer = Quantizer([{"points": x[None]} for x in items], limit=10)
+    graph = lower(ModelFile.open(name).proto, Target("torch"), quantizer=quantizer).model.graph
+    for x in (clouds(1, 1024), clouds(32, 1024)):
+        case = f"{name} --int8, batch {len(x)}"
+        call = profiled[case] = functools.partial(Program(Network(graph, DEVICE), [x]), [x])
+        report.compare(case, graph_seconds(call), ("--fp16", graph_seconds(shipped(name, x))), 1)
+
+
+def int8() -> Rows:
+    yield in_8_bits
+
+
 def whole_detector(report: Report) -> None:
     case = f"detector, {sweep().shape[1]:,} points"
     ours = shipped_seconds("bevnet-binary-kitti", sweep())
@@ -237,7 +254,7 @@ def neighbours() -> Rows:
     yield growth
 
 
-SUITES = {suite.__name__: suite for suite in (voxels, points, detector, sampling, neighbours)}
+SUITES = {suite.__name__: suite for suite in (voxels, points, int8, detector, sampling, neighbours)}
 
 
 def attempt(report: Report, name: str, work: Callable[[], object]) -> None:

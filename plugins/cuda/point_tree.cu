@@ -1,5 +1,4 @@
 // Builds the tree: a radix sort of the points by cell, and then the boxes, level by level.
-#include "core/cells.h"
 #include "cuda/cloud_parts.cuh"
 #include "cuda/point_tree.cuh"
 
@@ -9,7 +8,6 @@ namespace {
 constexpr int kDigitBits = 8;
 constexpr int kDigits = 1 << kDigitBits;  // And threads in a block.
 constexpr int kWarps = kDigits / kWarp;
-constexpr int kCuts = 30;
 
 struct alignas(8) Entry {
   Word cell;  // All ones for an absent point.
@@ -62,15 +60,58 @@ __device__ Box bulk_of(const Point* points, int count) {
           {centre.x + 4 * half.x, centre.y + 4 * half.y, centre.z + 4 * half.z}};
 }
 
+// Numbers cubic cells along a Hilbert curve across a box's two longer axes, which unlike a Z curve
+// never jumps. Once cells are smaller than the box is thin, the third axis splits each step.
+class Curve {
+ public:
+  __device__ explicit Curve(const Box& box) : low_(box.low) {
+    const Point half = box.half_sides();
+    thin_axis_ = half.z <= lesser(half.x, half.y) ? 2 : half.y <= half.x ? 1 : 0;
+    scale_ = kLast * 0.5f / greater(greater(half.x, half.y), half.z);
+    last_ = slices_of(box.high);
+  }
+
+  // It has at most 31 bits.
+  __device__ Word cell_of(const Point& p) const {
+    auto [u, v, w] = slices_of(p);
+    w = lesser(w, last_.z);
+    Word cell = 0;
+    for (int bit = kLevels - 1, room = 31; bit >= 0 && room >= 3; --bit, room -= 2) {
+      const int right = u >> bit & 1, up = v >> bit & 1;
+      cell = cell << 2 | (3 * right ^ up);
+      if (last_.z >> bit) cell = cell << 1 | (w >> bit & 1), --room;
+      const int mirrored_u = right ? ~v : v, mirrored_v = right ? ~u : u;
+      if (!up) u = mirrored_u, v = mirrored_v;
+    }
+    return cell;
+  }
+
+ private:
+  static constexpr int kLevels = 15;
+  static constexpr float kLast = (1 << kLevels) - 1;
+
+  // The thin axis comes last.
+  __device__ Xyz<int> slices_of(const Point& p) const {
+    const auto slice = [&](float offset) { return int(clamped(offset * scale_, 0.0f, +kLast)); };
+    const int x = slice(p.x - low_.x), y = slice(p.y - low_.y), z = slice(p.z - low_.z);
+    return {thin_axis_ == 0 ? z : x, thin_axis_ == 1 ? z : y,
+            thin_axis_ == 0   ? x
+            : thin_axis_ == 1 ? y
+                              : z};
+  }
+
+  Point low_;
+  int thin_axis_;
+  float scale_;
+  Xyz<int> last_;
+};
+
 __global__ void __launch_bounds__(kDigits) find_cells(const Pass pass) {
   const CloudParts& clouds = pass.clouds;
-  const Cells cells(bulk_of(pass.points + clouds.item() * clouds.count, clouds.count), kCuts);
+  const Curve curve(bulk_of(pass.points + clouds.item() * clouds.count, clouds.count));
   const int64_t first = clouds.first_in_batch();
   for_each_point(pass.points + first, clouds.length(), [&](const Point& p, int i) {
-    const Point at = cells.position(p);
-    const Word cell =
-        cells.part(0, int(at.x)) | cells.part(1, int(at.y)) | cells.part(2, int(at.z));
-    pass.from[first + i] = {is_present(p) ? cell : ~Word{0}, clouds.begin() + i};
+    pass.from[first + i] = {is_present(p) ? curve.cell_of(p) : ~Word{0}, clouds.begin() + i};
   });
 }
 

@@ -35,7 +35,7 @@ def test_clouds_in_a_batch_equal_each_alone(everywhere):
 @pytest.mark.parametrize("count", [2049, 16384])
 def test_large_clouds(everywhere, count):
     cloud = np.round(random_clouds(count), 1)  # With many ties.
-    samples = 24 if everywhere.startswith("sanitized-cuda") else 300
+    samples = 100 if everywhere.startswith("sanitized-cuda") else 300
     np.testing.assert_array_equal(ops.fps(cloud[None], samples)[0], naive.fps(cloud, samples))
 
 

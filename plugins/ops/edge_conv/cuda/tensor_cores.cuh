@@ -182,7 +182,7 @@ __global__ void __launch_bounds__(kHalfWarps* kWarp, Panels <= 4 ? 3 : 2)
   const int rows = int(job.rows()), slots[2] = {lane_index() / 4, lane_index() / 4 + 8};
   for (int first = (blockIdx.x / job.last_slices * kHalfWarps + warp_index()) * tile_centres;
        first < rows; first += parts * kHalfWarps * tile_centres) {
-    int own_rows[2], offsets[2];
+    int own_rows[2] = {}, offsets[2];
     const float* clouds[2];
     const auto neighbour = [&](int half, int turn) {
       return job.neighbour_offset(own_rows[half],
