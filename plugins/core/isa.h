@@ -35,7 +35,11 @@ void with_active_isa(const Kernel& kernel) {
       return kernel(std::integral_constant<Isa, Isa::kNeon>{});
 #endif
     default:
+#ifdef EDGE3D_WITHOUT_PORTABLE  // Only in the tests' own builds.
+      __builtin_trap();
+#else
       return kernel(std::integral_constant<Isa, Isa::kPortable>{});
+#endif
   }
 }
 

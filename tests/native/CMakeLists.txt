@@ -5,6 +5,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(edge3d_test_builds LANGUAGES CXX)
 
+# The portable kernels are tested on the hardware, and no test would call these builds' copies.
+set(EDGE3D_WITHOUT_PORTABLE ON)
+add_compile_definitions(EDGE3D_WITHOUT_PORTABLE)
 include(../../plugins/cmake/kernels.cmake)
 add_executable(serve serve.cpp ${EDGE3D_PLUGINS_DIR}/hosts/c_api/c_api.cpp)
 target_link_libraries(serve PRIVATE edge3d_kernels edge3d_training_kernels)
