@@ -87,7 +87,7 @@ class Published:
     metres: float  # The side of a block.
     feeds: Callable[[np.ndarray], Feeds]  # From [B, N, 9]: xyz, colour, and xyz from 0 to 1.
     takes_dict: bool = False
-    checked: str = "output"
+    checked: str | None = None  # The output that the peers are checked on, if not the first.
 
 
 MODELS = {

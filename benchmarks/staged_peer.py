@@ -177,9 +177,10 @@ class StagedNetwork:
         return values
 
     def runtimes(
-        self, report: Report, case: str, samples: Sequence[Feeds], checked: str
+        self, report: Report, case: str, samples: Sequence[Feeds], checked: str | None
     ) -> dict[str, peers.Runtime]:
         """Calibrated on all of `samples` but the last, on which the output `checked` is."""
+        checked = checked or self._model.graph.outputs[0].name
         plain = self._each_stage(_onnx_runtime)
         *seen, expected = (self.run(plain, feeds, exact=True) for feeds in samples)
 

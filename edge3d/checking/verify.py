@@ -41,8 +41,12 @@ def verify(
     return judge.verdict()
 
 
-def verify_int8(engine: Engine, reference: Reference, inputs: Sequence[Feeds]) -> Int8Comparison:
-    return compare_int8(_network(engine), reference, inputs, engine.manifest.int8_error)
+def verify_int8(
+    engine: Engine, in_float: Reference | Engine, inputs: Sequence[Feeds]
+) -> Int8Comparison:
+    """A float engine that has passed its own check is quicker than the model, on large clouds."""
+    expected = _network(in_float) if isinstance(in_float, Engine) else in_float
+    return compare_int8(_network(engine), expected, inputs, engine.manifest.int8_error)
 
 
 def _network(engine: Engine) -> Network:

@@ -108,8 +108,8 @@ def build(
             return lowered, plan, check
         items = users_items(engine.manifest.inputs, inputs, engine.runner.nearest_shape)
         quantizer = Quantizer(items, int8_error, threads)
-        lowered, plan, engine = engine_for(target, quantizer)
-        return lowered, plan, verify_int8(engine, source.reference, quantizer.held_out)
+        lowered, plan, quantized = engine_for(target, quantizer)
+        return lowered, plan, verify_int8(quantized, engine, quantizer.held_out)
 
     passed_over = {}
     for chosen in backends.candidates(backend):
