@@ -68,14 +68,18 @@ def has_vnni() -> bool:
     return "vnni" in Path("/proc/cpuinfo").read_text()
 
 
-def nncf_int8(path: Path, samples: Sequence[Sequence[np.ndarray]]) -> openvino.Model:
-    """Without VNNI its 8-bit weights would saturate, so there it gets its own fix for that."""
+def nncf_int8(path: Path, samples: Sequence[Sequence[np.ndarray]], spared: Sequence[str] = ()) -> openvino.Model:
+    """Without VNNI its 8-bit weights would saturate, so there it gets its own fix for that.
+
+    `spared` are the types of operator that it must leave in float.
+    """
     nncf.set_log_level(logging.ERROR)
     fix = nncf.OverflowFix.DISABLE if has_vnni() else nncf.OverflowFix.ENABLE
     with contextlib.redirect_stdout(io.StringIO()):
         return nncf.quantize(
             openvino.Core().read_model(path),
             nncf.Dataset([list(x) for x in samples]),
+            ignored_scope=nncf.IgnoredScope(types=list(spared), validate=False),
             subset_size=len(samples),
             advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=fix),
         )

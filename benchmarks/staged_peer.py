@@ -188,7 +188,7 @@ class StagedNetwork:
             if stage.path.stat().st_size < _NO_LAYERS_BYTES:
                 return _open_vino(stage)
             inputs = [[values[x] for x in stage.inputs] for values in seen]
-            return _open_vino(stage, model=peers.nncf_int8(stage.path, inputs))
+            return _open_vino(stage, model=peers.nncf_int8(stage.path, inputs, _ON_COORDINATES))
 
         makers = {
             "ONNX Runtime fp32": _onnx_runtime,
@@ -214,6 +214,7 @@ class StagedNetwork:
 
 
 _NO_LAYERS_BYTES = 20_000
+_ON_COORDINATES = ("Subtract", "Divide", "Multiply", "Power", "Sqrt", "ReduceSum", "Concat")
 
 
 def _onnx_runtime(stage: _Stage) -> StageRuntime:

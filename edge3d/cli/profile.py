@@ -74,18 +74,18 @@ def profile(
 ) -> None:
     """Time engines beside each other and the float network."""
     from edge3d.compiler.build import engine_files, open_source
-    from edge3d.io import read_points, without_missing_returns
     from edge3d.profiling.contenders import Contender, float_baselines
     from edge3d.profiling.figures import comparison, over_limits
     from edge3d.profiling.hardware import Hardware
     from edge3d.profiling.profile import profile_together
+    from edge3d.tasks.feeding import read_cloud
 
-    cloud = None
+    read = None
     if input_file:
-        points = read_points(input_file, layout=layout, columns=columns, topic=topic)
-        cloud = without_missing_returns(points)
+        how = {"layout": layout, "columns": columns, "topic": topic}
+        read = functools.partial(read_cloud, path=input_file, **how)
     contenders = [
-        Contender.open(path, path if len(paths) > 1 else "engine", threads, cloud, batch, shapes)
+        Contender.open(path, path if len(paths) > 1 else "engine", threads, read, batch, shapes)
         for path in paths
     ]
     if report:

@@ -16,6 +16,7 @@ from edge3d.compiler.model_file import ModelFile
 from edge3d.compiler.target import Precision, Target
 from edge3d.errors import Error, explained
 from edge3d.files import read_bytes
+from edge3d.manifest import Port
 from edge3d.runtime.engine import Engine
 from edge3d.tasks.feeding import as_batch
 
@@ -35,20 +36,20 @@ class Contender:
         path: str,
         name: str,
         threads: int,
-        cloud: np.ndarray | None,
+        read_cloud: Callable[[Sequence[Port]], np.ndarray] | None,
         batch: int,
         shapes: Shapes | None,
     ) -> "Contender":
-        """To be timed on `cloud`, or else on made-up inputs."""
+        """To be timed on the cloud that is read for its inputs, or else on made-up inputs."""
         engine = Engine(path, threads)
         if batch > 1 and engine.largest_batch(batch) < batch:
             raise Error(f"the engine takes no batch of {batch}. Lower --batch, or rebuild it.")
         inputs: list[Feeds]
-        if cloud is None:
+        if read_cloud is None:
             rng, count = np.random.default_rng(0), max(_ITEMS_IN_ROTATION // batch, 1)
             inputs = [feeds_for(engine, rng, batch, shapes) for _ in range(count)]
         else:
-            inputs = [as_batch(engine.manifest.inputs, [cloud] * batch)]
+            inputs = [as_batch(engine.manifest.inputs, [read_cloud(engine.manifest.inputs)] * batch)]
         return cls(name, read_bytes(path), engine, inputs)
 
     @property

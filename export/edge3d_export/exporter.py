@@ -32,7 +32,7 @@ from edge3d_export.adapt import compare_helpers, find_helpers
 from edge3d_export.check import ExportCheck, WrongAlong, run_torch
 from edge3d_export.flat_model import FlatModel
 from edge3d_export.portable_calls import PortableCalls
-from edge3d_export.tracing import FreeAxis, trace
+from edge3d_export.tracing import FreeAxis, trace, usual_names
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,9 @@ def export(
         )
         with torch.no_grad(), helpers.swapped(), calls:
             output_keys = copy.deepcopy(model).cpu().float().eval().output_keys(*model.examples)
-    input_names = input_names or model.input_keys
+    input_names = input_names or model.input_keys or usual_names(examples)
     if output_keys and not output_names:
-        output_names = [f"{x}_out" if x in (input_names or ()) else x for x in output_keys]
+        output_names = [f"{x}_out" if x in input_names else x for x in output_keys]
 
     remedy = f"Make it traceable by torch.export.{helpers.notes()}"
     fixed: dict[FreeAxis, str] = {}

@@ -10,6 +10,7 @@ from typing import Any
 
 import onnx_ir as ir
 import torch
+from onnx_ir.passes.common import OutputFixPass
 from torch import Tensor, nn
 
 from edge3d.compiler import model_file
@@ -55,7 +56,7 @@ def _point_axis(x: Tensor) -> int | None:
     return x.shape.index(count, 1) if width in CLOUD_WIDTHS and count > CLOUD_WIDTHS[-1] else None
 
 
-def _input_names(examples: list[Tensor]) -> list[str]:
+def usual_names(examples: list[Tensor]) -> list[str]:
     if len(examples) > 1:
         return [f"input{index}" for index in range(len(examples))]
     return ["points" if _point_axis(examples[0]) else "input"]
@@ -118,7 +119,7 @@ def trace(
             optimize=False,
             verbose=False,
             opset_version=model_file.ONNX_OPSET,
-            input_names=input_names or _input_names(examples),
+            input_names=input_names or usual_names(examples),
             output_names=output_names,
             dynamic_shapes=(tuple(dict.fromkeys(names, torch.export.Dim.AUTO) for names in axes),),
         )
@@ -131,6 +132,10 @@ def trace(
         if value.shape is not None and not isinstance(value.shape[axis], int)
     }
     _rename_axes(program.model, renames)
+    # Torch names a tensor that is returned twice only once.
+    OutputFixPass()(program.model)
+    for value, name in zip(program.model.graph.outputs, output_names or (), strict=False):
+        value.name = name
     if not output_names and len(program.model.graph.outputs) == 1:
         program.model.graph.outputs[0].name = "output"
     return Trace(program.model, _free_axes(inputs, seen[-1], axes, batches))

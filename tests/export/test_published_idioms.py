@@ -39,6 +39,16 @@ def test_dicts_an_extension_and_samples_that_follow_the_count(tmp_path):
     assert not operators & {"TopK", "Conv", "GatherElements", "MaxPool"}
 
 
+def test_a_tensor_under_two_keys_has_both_names(tmp_path):
+    class Net(nn.Module):
+        def forward(self, x):
+            return {"first": (y := x.relu()), "second": y, "input": x}
+
+    edge3d_export.export(Net(), torch.rand(2, 5), tmp_path / "model.onnx")
+    names = [x.name for x in onnx.load(tmp_path / "model.onnx").graph.output]
+    assert names == ["first", "second", "input_out"]
+
+
 def test_a_shuffle_attention_and_a_repeated_feature(tmp_path):
     torch.manual_seed(0)
     model, path = published_idioms.Attentive(), tmp_path / "model.onnx"

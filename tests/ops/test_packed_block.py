@@ -124,6 +124,26 @@ def test_live_cells_get_every_step(on_every_kernel, name):
         np.testing.assert_array_equal(actual[is_written], expected[is_written])
 
 
+@pytest.mark.parametrize("share", [0, 0.002, 0.3])
+def test_a_sign_of_zero_counts_as_zero(on_every_kernel, share):
+    rng, window = np.random.default_rng(0), square(3, strides=[1, 2], pad_value=1)
+    signs = rng.choice([-1.0, 1.0], (2, 21, 19, 35)) * (rng.random((2, 21, 19, 35)) >= share)
+    weights, directions = rng.choice([-1.0, 1.0], (41, 3, 3, 35)), rng.choice(np.float32([-1, 1]), 41)
+    settings = {"channels": 35, "out_channels": 41, "takes_zeros": 1, "gives_values": 1}
+    settings["steps"] = [int(StepKind.SIGN), int(StepKind.SECOND_SIGN)]
+    inputs = [pack_words(signs >= 0), kernel_weights(weights > 0), in_blocks(np.zeros((2, 41)))]
+    inputs += [in_blocks(directions), pack_words(signs <= 0)]
+    kernel = native.kernel("PackedBlock", window | settings)
+    if "cuda" in on_every_kernel:
+        with pytest.raises(Error, match="lowered for a CPU"):
+            kernel.run_numpy(*inputs)
+        return
+    sums = sums_of(signs, weights, **window)
+    expected = [sums, pack_words(sums * directions >= 0), pack_words(sums * directions <= 0)]
+    for actual, wanted in zip(kernel.run_numpy(*inputs), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted)
+
+
 def test_threads_share_a_large_map():
     settings, inputs, (values, bits) = call_and_outputs(Case((60, 70), 64, 64, square(3), RESIDUAL))
     actual = native.kernel("PackedBlock", settings).run_numpy(*inputs, threads=2)

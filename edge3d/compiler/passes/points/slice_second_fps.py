@@ -55,8 +55,11 @@ def _sample_count(edit: Editor, fps: ir.Node) -> ir.Value:
 
 def _in_order(edit: Editor, fps: ir.Node, count: ir.Value) -> ir.Value:
     shape = dims(fps.outputs[0])
-    end = edit.op("Squeeze", count, shape=[])
-    numbers = edit.op("Range", edit.constant(np.array(0)), end, np.array(1), shape=shape[1:])
+    if samples := attribute(fps, "samples"):
+        numbers = edit.constant(np.arange(samples))
+    else:
+        end = edit.op("Squeeze", count, shape=[])
+        numbers = edit.op("Range", edit.constant(np.array(0)), end, np.array(1), shape=shape[1:])
     batch = edit.op("Shape", operand(fps), shape=[1], dtype=ir.DataType.INT64, end=1)
     return edit.op(
         "Expand", numbers, edit.op("Concat", batch, count, shape=[2], axis=0), shape=shape
