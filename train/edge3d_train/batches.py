@@ -26,9 +26,28 @@ class Clouds:
     def draw(
         self, rows: np.ndarray, augmentation: Augmentation, normals: slice | None = None
     ) -> Drawn:
-        """On a GPU every batch is as wide as the largest cloud, so that steps can be replayed."""
+        """On a GPU every batch is as wide as the largest cloud, so that steps can be replayed. A
+        CPU draws clouds of like size together, and so spends little on padding."""
+        if self._points.is_cuda:
+            return self._draw(rows, self._counts.max(), augmentation, normals)
+        counts = self._counts[rows]
+        shape, octaves = (len(rows), counts.max()), np.ceil(np.log2(counts))
+        batch = Drawn(
+            self._points.new_full((*shape, self._points.shape[1]), math.nan),
+            torch.zeros(shape, dtype=torch.int64),
+            torch.zeros(shape, dtype=torch.bool),
+        )
+        for octave in np.unique(octaves):
+            alike = np.flatnonzero(octaves == octave)
+            drawn = self._draw(rows[alike], counts[alike].max(), augmentation, normals)
+            for whole, part in zip(batch, drawn, strict=True):
+                whole[alike, : part.shape[1]] = part
+        return batch
+
+    def _draw(
+        self, rows: np.ndarray, width: int, augmentation: Augmentation, normals: slice | None
+    ) -> Drawn:
         device = self._points.device
-        width = (self._counts if self._points.is_cuda else self._counts[rows]).max()
         starts, counts = (sent(x[rows, None], device) for x in (self._starts, self._counts))
         places = torch.arange(width, device=device)
         first = torch.randint_like(counts, 2**31) if augmentation.shuffle else 0
