@@ -12,8 +12,8 @@ $(BIN)/pip:
 HAS_GPU := $(shell nvidia-smi -L 2>/dev/null)
 
 demo: $(BIN)/pip
-	$(if $(HAS_GPU),CUDAARCHS=native,EDGE3D_CUDA=OFF) $(BIN)/pip install --quiet .
-	$(BIN)/edge3d demo
+	$(if $(HAS_GPU),CUDAARCHS=native,EDGE3D_CUDA=OFF) $(BIN)/pip install --quiet '.[plots]'
+	$(BIN)/edge3d demo --picture scene.png
 
 # An editable install that recompiles only what has changed.
 develop: $(BIN)/pip

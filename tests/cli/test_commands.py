@@ -85,6 +85,7 @@ def test_a_segmenter_trains_scores_and_writes_parts(cli, shared):
 def test_demo_and_doctor(cli):
     demo = cli("demo")
     assert demo.split("chair.xyz")[2].split()[0] == "chair"
+    assert demo.split("street.npy")[2].count("Car") >= 6
     assert "float fp32" in demo and not list(Path().iterdir())
     assert cli("doctor --json")["obstacles"]["onnxruntime back end"] is None
     assert "back end" in cli("doctor")
