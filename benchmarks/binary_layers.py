@@ -58,7 +58,7 @@ def measure_pair(report: Report, case: str) -> None:
     model, products = products_in(pair(case, is_binary=True), x)
     engine = engine_of(exported(model, x, "pair"), int1=True)
     path = peers.plain_export(pair(case, is_binary=False), [x], "pair")
-    runs = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, [x])
+    runs = peers.runtimes(path, [x])
     calls = {name: lambda run=run: run(x) for name, run in (runs | {"edge3d": engine}).items()}
     times = medians(calls)
     report.compare(case, times["edge3d"], fastest(times), floor=products / limits().bit_products)

@@ -50,7 +50,7 @@ def float_twin_of(path: Path) -> Engine:
 
 def in_every_runtime(network, x: np.ndarray, name: str) -> dict[str, Call]:
     path = peers.plain_export(calibrated(network, x), [x], name)
-    runs = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, [x])
+    runs = peers.runtimes(path, [x])
     return {f"{name}, {runtime}": lambda run=run: run(x) for runtime, run in runs.items()}
 
 

@@ -10,7 +10,6 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from edge3d import ops
-from edge3d.checking.int8_error import output_error
 from edge3d.io.clouds import pad_clouds
 from hand_rewrite import hand_rewrite
 from harness import (
@@ -63,8 +62,8 @@ def measure_binary_networks(report: Report) -> None:
     )
     inputs = list(grids[:, None])
     twin = calibrated(binary_models.brevitas_cnn(binary=False), grids)
-    path = peers.plain_export(twin, inputs[:1], "twin")
-    runs = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, inputs[:2])
+    path = peers.plain_export(twin, inputs[:1], "3D CNN")
+    runs = peers.runtimes(path, inputs[:9])
     runs["edge3d"] = engine_of(brevitas, int1=True)
     times = medians({key: in_rotation(run, inputs) for key, run in runs.items()})
     report.compare("Brevitas 3D CNN", times["edge3d"], fastest(times, "ONNX"), 5)
@@ -79,21 +78,10 @@ def measure_bi_real(report: Report) -> None:
     )
     inputs = list(images[:, None])
     binary, twin = (
-        peers.plain_export(calibrated(binary_models.resnet18(x), images), inputs[:1], f"resnet{x}")
-        for x in (True, False)
+        peers.plain_export(calibrated(binary_models.resnet18(x), images), inputs[:1], kind)
+        for x, kind in ((True, "binary ResNet-18"), (False, "ResNet-18"))
     )
-    runs = peers.float_runtimes(twin, with_bf16=True) | peers.int8_runtimes(twin, inputs[:2])
-    expected = runs["ONNX Runtime fp32"](inputs[-1])
-    runs |= peers.working(
-        {
-            "int8 OpenVINO NNCF": lambda: peers.open_vino(
-                peers.nncf_int8(twin, [[x] for x in inputs[:-1]])
-            )
-        },
-        report,
-        name,
-        lambda run: output_error([[run(inputs[-1])]], [[expected]]),
-    )
+    runs = peers.runtimes(twin, inputs)
     runs["edge3d"] = engine_of(binary, int1=True)
     # In an untrained binary network one flipped sign changes all that follows, so this is for time.
     (folder := scratch_path("images")).mkdir()
@@ -111,7 +99,7 @@ def measure_bi_real(report: Report) -> None:
 def measure_pointnet(report: Report, batch: np.ndarray) -> None:
     """It is all matrix products, for which edge3d has no kernel of its own."""
     model, clouds = calibrated(research_models.PointNet(), batch), list(batch[:, None])
-    runs = peers.float_runtimes(peers.plain_export(model, clouds[:1], "pointnet"), with_bf16=False)
+    runs = peers.runtimes(peers.plain_export(model, clouds[:1], "pointnet"), clouds[:1], ["fp32"])
     runs["edge3d"] = engine_of(exported(model, clouds[0], "pointnet"))
     times = medians({name: in_rotation(run, clouds) for name, run in runs.items()})
     with FlopCounterMode(display=False) as counter:

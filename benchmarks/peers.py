@@ -1,6 +1,7 @@
 """Runtimes that a user could pick instead, each at its best."""
 
 import contextlib
+import functools
 import io
 import logging
 import os
@@ -15,15 +16,17 @@ import torch
 from onnxruntime import quantization
 
 from edge3d.backends.onnxruntime.cpu import stock_session
+from edge3d.checking.int8_error import output_error
+from edge3d.profiling.hardware import Hardware
 from harness import scratch_path
-from report import Report
+from report import last_line, note
 
 os.environ["NNCF_CI"] = "1"
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Both would report each run.
-import nncf  # noqa: E402
 import openvino  # noqa: E402
 
-Runtime = Callable[..., object]
+Runtime = Callable[..., Any]
+Samples = Sequence[Sequence[np.ndarray]]
 
 _MOST_ERROR = 0.5  # Beside the outputs' spread. Far more than edge3d allows itself.
 _THREADS = len(os.sched_getaffinity(0))
@@ -65,14 +68,16 @@ def has_bf16() -> bool:
 
 
 def has_vnni() -> bool:
-    return "vnni" in Path("/proc/cpuinfo").read_text()
+    return any("vnni" in name for name in Hardware.here().features)
 
 
-def nncf_int8(path: Path, samples: Sequence[Sequence[np.ndarray]], spared: Sequence[str] = ()) -> openvino.Model:
+def nncf_int8(path: Path, samples: Samples, spared: Sequence[str] = ()) -> openvino.Model:
     """Without VNNI its 8-bit weights would saturate, so there it gets its own fix for that.
 
     `spared` are the types of operator that it must leave in float.
     """
+    import nncf  # It takes seconds.
+
     nncf.set_log_level(logging.ERROR)
     fix = nncf.OverflowFix.DISABLE if has_vnni() else nncf.OverflowFix.ENABLE
     with contextlib.redirect_stdout(io.StringIO()):
@@ -85,44 +90,69 @@ def nncf_int8(path: Path, samples: Sequence[Sequence[np.ndarray]], spared: Seque
         )
 
 
-def working(
-    makers: Mapping[str, Callable[[], Runtime]],
-    report: Report,
-    case: str,
-    check: Callable[[Runtime], float],
-) -> dict[str, Runtime]:
-    """Those that build, and whose error by `check` shows that they compute the network."""
-    found = {}
-    for name, make in makers.items():
-        try:
-            error = check(runtime := make())
-        except Exception as failure:  # A peer's failure is a result too.
-            report.note(case, name, f"failed: {str(failure).strip().splitlines()[-1][:80]}")
-            continue
-        is_right = error < _MOST_ERROR
-        report.note(case, name, f"{'' if is_right else 'left out: '}off by {error:.1%}")
-        found |= {name: runtime} if is_right else {}
-    return found
-
-
-def float_runtimes(path: Path, *, with_bf16: bool) -> dict[str, Runtime]:
-    runtimes = {"ONNX Runtime fp32": onnx_runtime(path), "OpenVINO fp32": open_vino(path)}
-    if with_bf16 and has_bf16():
-        runtimes["OpenVINO bf16"] = open_vino(path, "bf16")
-    return runtimes
-
-
-def int8_runtimes(path: Path, samples: Sequence[np.ndarray]) -> dict[str, Runtime]:
-    name = stock_session(path.read_bytes()).get_inputs()[0].name
-    feeds = iter([{name: x} for x in samples])
+def onnx_runtime_int8(path: Path, samples: Samples) -> Path:
+    """Without VNNI its weights have 7 bits, so that they cannot saturate."""
+    names = [port.name for port in stock_session(path.read_bytes()).get_inputs()]
+    feeds = (dict(zip(names, x, strict=True)) for x in samples)
 
     class Calibration(quantization.CalibrationDataReader):
         def get_next(self) -> Any:
             return next(feeds, None)
 
-    quantised = path.with_suffix(".int8.onnx")
     logging.getLogger().setLevel(logging.ERROR)
     quantization.quantize_static(
-        path, quantised, Calibration(), activation_type=quantization.QuantType.QUInt8
+        path,
+        quantised := path.with_suffix(".int8.onnx"),
+        Calibration(),
+        activation_type=quantization.QuantType.QUInt8,
+        per_channel=True,
+        reduce_range=not has_vnni(),
     )
-    return {"int8 ONNX Runtime": onnx_runtime(quantised), "int8 OpenVINO": open_vino(quantised)}
+    return quantised
+
+
+def working(
+    makers: Mapping[str, Callable[[], Runtime]], case: str, check: Callable[[Runtime], float]
+) -> dict[str, Runtime]:
+    """Those that build, and whose error by `check` shows that they compute the network."""
+    found, errors = {}, []
+    for name, make in makers.items():
+        try:
+            error = check(runtime := make())
+        except Exception as failure:  # A peer's failure is a result too.
+            note(case, name, f"failed: {last_line(failure)}")
+            continue
+        if error < _MOST_ERROR:
+            found[name] = runtime
+            errors.append(f"{name} {error:.1%}")
+        else:
+            note(case, name, f"left out: off by {error:.0%}")
+    note(case, "the peers' errors", ", ".join(errors))
+    return found
+
+
+def runtimes(
+    path: Path, samples: Sequence[np.ndarray | Sequence[np.ndarray]], kinds: Sequence[str] = ("",)
+) -> dict[str, Runtime]:
+    """Each runtime in each precision, or those whose names hold one of `kinds`.
+
+    They are checked on the last of `samples`, and calibrated on the others if there are any.
+    """
+    *seen, checked = ([x] if isinstance(x, np.ndarray) else x for x in samples)
+    seen, plain = seen or [checked], onnx_runtime(path)
+    by_nncf = functools.cache(lambda: nncf_int8(path, seen))
+    makers = {
+        "ONNX Runtime fp32": lambda: plain,
+        "OpenVINO fp32": lambda: open_vino(path),
+        "int8 ONNX Runtime": lambda: onnx_runtime(onnx_runtime_int8(path, seen)),
+        "int8 OpenVINO": lambda: open_vino(by_nncf()),
+    }
+    if has_bf16():
+        makers["OpenVINO bf16"] = lambda: open_vino(path, "bf16")
+        makers["int8 OpenVINO, the rest in bf16"] = lambda: open_vino(by_nncf(), "bf16")
+    expected = plain(*checked)
+    return working(
+        {name: make for name, make in makers.items() if any(x in name for x in kinds)},
+        path.stem.removesuffix("-plain"),
+        lambda run: output_error([[run(*checked)]], [[expected]]),
+    )

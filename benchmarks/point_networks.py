@@ -9,7 +9,6 @@ import numpy as np
 import edge3d
 import peers
 from edge3d import Engine, ops
-from edge3d.checking.int8_error import output_error
 from edge3d.terminal import format_bytes
 from edge3d_train import data
 from edge3d_train.checkpoint import Checkpoint
@@ -42,21 +41,6 @@ def int8_plan(report: Report, float_plan: Path) -> Path:
     return plan
 
 
-def checked_runtimes(
-    report: Report, form: str, path: Path, inputs: list[tuple[np.ndarray, ...]]
-) -> dict[str, peers.Runtime]:
-    runs = peers.float_runtimes(path, with_bf16=False)
-    expected = [[runs["ONNX Runtime fp32"](*x)] for x in inputs[-4:]]
-    makers = {"OpenVINO NNCF int8": lambda: peers.open_vino(peers.nncf_int8(path, inputs[:-4]))}
-    if peers.has_bf16():
-        makers["OpenVINO bf16"] = lambda: peers.open_vino(path, "bf16")
-
-    def error(run: peers.Runtime) -> float:
-        return output_error([[run(*x).copy()] for x in inputs[-4:]], expected)
-
-    return runs | peers.working(makers, report, f"FastPointNN, {form}", error)
-
-
 def measure(report: Report) -> None:
     raw, real = real_clouds("modelnet10_points", 16), Checkpoint.load(FLOAT).model()
     # The peers are spared the preprocessing, which the engines do.
@@ -81,7 +65,7 @@ def measure(report: Report) -> None:
             PlainFastPointNN(real.network, per_point), [clouds[0], sample(clouds[0])], form
         )
         inputs = [(x, sample(x)) for x in clouds]
-        for name, run in checked_runtimes(report, form, path, inputs).items():
+        for name, run in peers.runtimes(path, inputs).items():
             calls[f"{form}, fpsample and {name}"] = in_rotation(
                 lambda x, run=run: run(x, sample(x)), clouds
             )

@@ -19,7 +19,7 @@ import edge3d
 import edge3d_export
 from edge3d_export.portable_calls import PortableCalls
 from harness import SHARED, fastest, in_rotation, medians, scratch_path
-from report import Report
+from report import Report, note
 from staged_peer import StagedNetwork
 
 # Holds a clone of each repository below, under the repository's own name.
@@ -164,7 +164,7 @@ def measure_exported(report: Report, name: str, path: Path) -> None:
     np.savez(calibration := path.with_suffix(".calibration.npz"), **batch)
     shapes = {key: list(x.shape) for key, x in blocks(published, 1, _EXAMPLE_POINTS).items()}
 
-    runs = StagedNetwork(path, inputs[0]).runtimes(report, name, inputs[:3], published.checked)
+    runs = StagedNetwork(path, inputs[0]).runtimes(name, inputs[:3], published.checked)
     for kind, options in {"float": {}, "int8": {"int8": True, "inputs": calibration}}.items():
         plan = path.with_suffix(f".{kind}.plan")
         built = edge3d.build(path, plan, backend="onnxruntime", opt_shapes=shapes, **options)
@@ -185,7 +185,7 @@ def measure_exported(report: Report, name: str, path: Path) -> None:
 def measure(report: Report) -> None:
     for name, published in MODELS.items():
         if not (CLONES / Path(published.repository).name).is_dir():
-            report.note(name, "", f"needs a clone of {published.repository} in EDGE3D_CLONES")
+            note(name, "", f"needs a clone of {published.repository} in EDGE3D_CLONES")
             continue
         path = scratch_path(f"{name}.onnx")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

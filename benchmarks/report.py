@@ -17,6 +17,15 @@ _QUICK_SECONDS = 100e-6
 _CLOSE_SHARE = 0.5
 
 
+def note(case: str, peer: str, text: str) -> None:
+    """A row with no target."""
+    print(f"| {case} | | | {peer} | {text} | | |", flush=True)
+
+
+def last_line(failure: BaseException) -> str:
+    return (str(failure).strip() or repr(failure)).splitlines()[-1][:120].replace("|", "/")
+
+
 @dataclass(frozen=True)
 class Miss:
     gap: float  # How many times better the figure would have to be.
@@ -58,10 +67,6 @@ class Report:
     def limit(self, case: str, value: float, most: float, show: Show = format_seconds) -> None:
         self._add([case, show(value), "", "", "", ""], f"at most {show(most)}", value / most)
 
-    def note(self, case: str, peer: str, text: str) -> None:
-        """A fact about a peer, with no target."""
-        print(f"| {case} | | | {peer} | {text} | | |", flush=True)
-
     def none_of(self, case: str, found: list[str]) -> None:
         self._add([case, "; ".join(found) or "none", "", "", "", ""], "none", 1 + len(found))
 
@@ -75,6 +80,10 @@ class Report:
         self.targets += 1
         if gap > 1:
             self.misses.append(Miss(gap, row))
+
+    def extend(self, other: "Report") -> None:
+        self.misses += other.misses
+        self.targets += other.targets
 
     def conclude(self) -> int:
         """Prints what was missed, worst first, and returns the exit status."""

@@ -29,7 +29,6 @@ from edge3d.graph.edges import gathered_rows
 from edge3d.graph.nodes import attribute, attributes, is_used, nodes, operand, serialize
 from edge3d.ops import native
 from edge3d.ops.schema import DOMAIN
-from report import Report
 
 Feeds = Mapping[str, np.ndarray]
 StageRuntime = Callable[[list[np.ndarray]], Sequence[np.ndarray]]
@@ -177,7 +176,7 @@ class StagedNetwork:
         return values
 
     def runtimes(
-        self, report: Report, case: str, samples: Sequence[Feeds], checked: str | None
+        self, case: str, samples: Sequence[Feeds], checked: str | None
     ) -> dict[str, peers.Runtime]:
         """Calibrated on all of `samples` but the last, on which the output `checked` is."""
         checked = checked or self._model.graph.outputs[0].name
@@ -206,7 +205,7 @@ class StagedNetwork:
             return output_error([[actual[checked]]], [[expected[checked]]])
 
         return peers.working(
-            {x: functools.partial(whole, y) for x, y in makers.items()}, report, case, check
+            {x: functools.partial(whole, y) for x, y in makers.items()}, case, check
         )
 
     def _each_stage(self, make: Callable[[_Stage], StageRuntime]) -> list[StageRuntime | None]:

@@ -41,7 +41,7 @@ class Contest:
 
     def peers_on(self, grids: list[np.ndarray]) -> dict:
         path = peers.plain_export(self.twin, grids[:1], self.name)
-        runtimes = peers.float_runtimes(path, with_bf16=True) | peers.int8_runtimes(path, grids[:4])
+        runtimes = peers.runtimes(path, grids[:9])
         return {name: in_rotation(run, grids) for name, run in runtimes.items()}
 
     def measure_headline(self, report: Report) -> None:

@@ -49,7 +49,9 @@ class Contender:
             rng, count = np.random.default_rng(0), max(_ITEMS_IN_ROTATION // batch, 1)
             inputs = [feeds_for(engine, rng, batch, shapes) for _ in range(count)]
         else:
-            inputs = [as_batch(engine.manifest.inputs, [read_cloud(engine.manifest.inputs)] * batch)]
+            inputs = [
+                as_batch(engine.manifest.inputs, [read_cloud(engine.manifest.inputs)] * batch)
+            ]
         return cls(name, read_bytes(path), engine, inputs)
 
     @property

@@ -8,6 +8,11 @@ from pathlib import Path
 
 from edge3d.ops import native
 
+_FEATURES = (
+    *("avx2", "avx_vnni", "avx512f", "avx512_vnni", "avx512_vpopcntdq", "avx512_bf16", "amx_int8"),
+    *("asimd", "asimddp", "i8mm", "bf16", "sve"),
+)
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -15,12 +20,18 @@ class Hardware:
     cores: int
     isa: str
     gpu: str | None
+    features: list[str]  # Those of its instruction sets that edge3d or its peers gain from.
 
     @classmethod
     def here(cls, gpu: str | None = None) -> "Hardware":
-        name = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-        cores = len(os.sched_getaffinity(0))
-        return cls(name[1] if name else platform.machine(), cores, native.active_isa(), gpu)
+        described = Path("/proc/cpuinfo").read_text()
+        name = re.search(r"^model name\s*: (.+)", described, re.MULTILINE)
+        cores, words = len(os.sched_getaffinity(0)), set(described.split())
+        features = [x for x in _FEATURES if x in words]
+        cpu = name[1] if name else platform.machine()
+        return cls(cpu, cores, native.active_isa(), gpu, features)
 
     def __str__(self) -> str:
-        return f"{f'{self.gpu}, ' if self.gpu else ''}{self.cpu} ({self.cores} cores, {self.isa})"
+        has = f"; it has {', '.join(self.features)}" if self.features else ""
+        cpu = f"{self.cpu} ({self.cores} cores, {self.isa} kernels{has})"
+        return f"{self.gpu}, {cpu}" if self.gpu else cpu

@@ -128,7 +128,10 @@ def test_live_cells_get_every_step(on_every_kernel, name):
 def test_a_sign_of_zero_counts_as_zero(on_every_kernel, share):
     rng, window = np.random.default_rng(0), square(3, strides=[1, 2], pad_value=1)
     signs = rng.choice([-1.0, 1.0], (2, 21, 19, 35)) * (rng.random((2, 21, 19, 35)) >= share)
-    weights, directions = rng.choice([-1.0, 1.0], (41, 3, 3, 35)), rng.choice(np.float32([-1, 1]), 41)
+    weights, directions = (
+        rng.choice([-1.0, 1.0], (41, 3, 3, 35)),
+        rng.choice(np.float32([-1, 1]), 41),
+    )
     settings = {"channels": 35, "out_channels": 41, "takes_zeros": 1, "gives_values": 1}
     settings["steps"] = [int(StepKind.SIGN), int(StepKind.SECOND_SIGN)]
     inputs = [pack_words(signs >= 0), kernel_weights(weights > 0), in_blocks(np.zeros((2, 41)))]
