@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from edge3d.files import StrPath
 from edge3d.manifest import Port
 from edge3d_export.adapt import Helpers
 from edge3d_export.portable_calls import PortableCalls
+from edge3d_export.ties import LowestIndexWinsTies
 from edge3d_export.tracing import FreeAxis
 
 _BATCHES = (1, 3)
@@ -34,8 +36,11 @@ class _CannotRun(Error):
 
 @torch.no_grad()
 def run_torch(model: nn.Module, inputs: Sequence[Tensor], dtype: torch.dtype) -> list[np.ndarray]:
+    """The tensors that the model makes as it goes are of `dtype` too, unless it names another."""
     twin = copy.deepcopy(model).cpu().to(dtype).eval()
-    with PortableCalls():
+    with ExitStack() as stack, PortableCalls(), LowestIndexWinsTies():
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(dtype)
         outputs = twin(*(x.to(dtype, copy=True) if x.is_floating_point() else x for x in inputs))
     return [x.numpy() for x in outputs]
 
@@ -114,7 +119,7 @@ class ExportCheck:
         with self._helpers.as_written() if is_whole else self._helpers.swapped():
             try:
                 return run_torch(self._model, inputs, torch.float64)
-            except RuntimeError:  # Some models make float32 tensors as they go.
+            except RuntimeError:  # Some models ask for float32 by name.
                 return run_torch(self._model, inputs, torch.float32)
 
 

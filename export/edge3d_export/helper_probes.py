@@ -17,12 +17,12 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
-from torch.overrides import TorchFunctionMode
 
 from edge3d import ops
 from edge3d_export import point_helpers
 from edge3d_export.portable_calls import PortableCalls
 from edge3d_export.size_guards import SizeGuards
+from edge3d_export.ties import LowestIndexWinsTies
 
 Function = Callable[..., Any]
 
@@ -48,7 +48,7 @@ def difference(own: Function, ours: Function, call: inspect.BoundArguments) -> s
     theirs = functools.partial(_call, own, call)
     try:
         probe = _probe(ours, values[:count])
-        with _LowestIndexWinsTies():
+        with LowestIndexWinsTies():
             is_same = _agree(ours, probe, theirs(*probe))
     except Exception:  # Its arguments are of other kinds or shapes than ours.
         is_same = False
@@ -139,26 +139,3 @@ def _branches_on_counts(theirs: Function, probe: list[Any], point_axis: int) -> 
             theirs(*fakes)
     needed = max([_FEW_POINTS, *(x for x in probe if isinstance(x, int))])
     return any(size > needed for size in SizeGuards(counts).turning_points())
-
-
-class _LowestIndexWinsTies(TorchFunctionMode):
-    """Torch leaves ties, and an unsorted topk, in any order. This picks the order that ours has."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        stable: dict[str, Function] = {
-            "topk": _topk,
-            "sort": _sort,
-            "argsort": lambda *x, **y: _sort(*x, **y).indices,
-        }
-        return stable.get(getattr(function, "__name__", ""), function)(*args, **(kwargs or {}))
-
-
-def _sort(input: Tensor, dim: int = -1, descending: bool = False, stable: bool = True) -> Any:
-    return input.sort(dim=dim, descending=descending, stable=True)
-
-
-def _topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    values, indices = (x.narrow(dim, 0, k) for x in _sort(input, dim, largest))
-    return torch.return_types.topk((values, indices))

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 import edge3d_export
+from edge3d_export.check import run_torch
 from edge3d_export.portable_calls import PortableCalls
 from edge3d_export.user_model import load_model
 from support import graphs, published_idioms
@@ -37,6 +38,26 @@ def test_dicts_an_extension_and_samples_that_follow_the_count(tmp_path):
     operators = matches_torch(proto, model, {"cloud": torch.rand(2, 103, 4)})
     assert operators >= {"StridedSample", "FusedEdgeConv", "NearestNeighbors", "BlendRows"}
     assert not operators & {"TopK", "Conv", "GatherElements", "MaxPool"}
+
+
+def test_ties_among_whole_colours_are_no_difference(tmp_path):
+    class Net(nn.Module):
+        def forward(self, cloud):
+            nearest = (cloud[:, 3, :, None] - cloud[:, 3, None]).abs().topk(5, largest=False)
+            return cloud[:, 0].gather(1, nearest.indices.flatten(1))
+
+    assert edge3d_export.export(Net(), torch.rand(1, 9, 300), tmp_path / "m.onnx").check.is_exact
+
+
+def test_a_model_that_makes_tensors_is_still_run_in_float64():
+    class Net(nn.Module):
+        def forward(self, x):
+            gaps = torch.ones(3)
+            gaps[x > 0] = (x + 1e-10)[x > 0]
+            return (gaps,)
+
+    assert (run_torch(Net(), [torch.ones(3)], torch.float64)[0] > 1).all()
+    assert torch.get_default_dtype() == torch.float32
 
 
 def test_a_tensor_under_two_keys_has_both_names(tmp_path):
