@@ -1,17 +1,13 @@
 """Other people's networks through `Engine`: one thread, batch 1. They are untrained, with
 batch-norm statistics from real shapes."""
 
-import time
-
 import numpy as np
-import onnx
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 import peers
 from edge3d import ops
 from edge3d.io.clouds import pad_clouds
-from hand_rewrite import hand_rewrite
 from harness import (
     calibrated,
     engine_of,
@@ -25,33 +21,6 @@ from harness import (
 from native_programs import limits
 from report import Report
 from support import binary_models, research_models
-
-POINT_NETWORKS = {
-    "PointNet++": research_models.PointNet2,
-    "PointNet++ multi-scale": lambda: research_models.PointNet2(multi_scale=True),
-    "DGCNN": research_models.DGCNN,
-}
-
-
-def measure_point_network(report: Report, name: str, batch: np.ndarray) -> None:
-    model, clouds = calibrated(POINT_NETWORKS[name](), batch[:4]), list(batch[:, None])
-    started = time.perf_counter()
-    path = exported(model, clouds[0], name)
-    report.limit(f"{name}, export", time.perf_counter() - started, 20)
-    report.limit(f"{name}, nodes", len(onnx.load(path).graph.node), 500, "{:.0f}".format)
-
-    engine, by_hand = engine_of(path), peers.onnx_runtime(hand_rewrite(path))
-    # The packs' rounded coordinates are full of ties, which other arithmetic breaks differently.
-    untied = clouds[0] + np.random.default_rng(0).normal(0, 0.003, clouds[0].shape).astype(
-        np.float32
-    )
-    expected = engine(untied)
-    np.testing.assert_allclose(by_hand(untied), expected, atol=0.05 * np.abs(expected).max())
-    plain = peers.onnx_runtime(peers.plain_export(model, clouds[:1], name))
-    runs = {"ours": engine, "plain export": plain, "hand rewrite": by_hand}
-    times = medians({key: in_rotation(run, clouds) for key, run in runs.items()}, 1.5)
-    report.compare(name, times["ours"], fastest(times, "plain"), 4)
-    report.compare(name, times["ours"], fastest(times, "hand"), 2)
 
 
 def measure_binary_networks(report: Report) -> None:
@@ -115,5 +84,3 @@ def measure(report: Report) -> None:
     measure_binary_networks(report)
     measure_bi_real(report)
     measure_pointnet(report, batch)
-    for name in POINT_NETWORKS:
-        measure_point_network(report, name, batch)

@@ -16,6 +16,7 @@ from report import Report
 
 _COUNTS = (1000, 10_000, 100_000, 1_000_000)
 _MOST_GROWTH = 15
+_WARM_SECONDS = 0.3  # Beside this much, a first call's own costs do not show.
 
 Rng = np.random.Generator
 Cloud = Callable[[int, Rng], np.ndarray]
@@ -67,10 +68,9 @@ def seconds(operator: Callable[[np.ndarray], object], make: Cloud, count: int) -
     """Small clouds take turns, since one repeated would let the branch predictor learn it."""
     rng = np.random.default_rng(0)
     clouds = [make(count, rng)[None].astype(np.float32) for _ in range(-(-50_000 // count))]
-    times = timeit.repeat(
-        lambda: [*map(operator, clouds)], timer=time.thread_time, number=1, repeat=2
-    )
-    return min(times) / len(clouds)
+    timer = timeit.Timer(lambda: [*map(operator, clouds)], timer=time.thread_time)
+    first = timer.timeit(1)
+    return (first if first > _WARM_SECONDS else min(first, timer.timeit(1))) / len(clouds)
 
 
 def measure(report: Report) -> None:

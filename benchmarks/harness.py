@@ -21,6 +21,7 @@ SHARED = Path(os.environ.get("EDGE3D_SHARED", Path(__file__).parents[2] / "share
 _FOLDER = tempfile.TemporaryDirectory()
 
 _SLOW_SECONDS = 0.05
+_STEADY_SECONDS = 2
 
 Call = Callable[[], object]
 
@@ -36,7 +37,7 @@ def in_rotation(function: Callable[[Any], object], inputs: Sequence[Any]) -> Cal
 
 
 def medians(calls: Mapping[str, Call], seconds_each: float = 0.25) -> dict[str, float]:
-    """Slow calls take three turns of one call each, with no warming up."""
+    """Slow calls take three turns of one call each, with no warming up. The slowest take one."""
     first = {name: timeit.timeit(call, number=1) for name, call in calls.items()}
     if min(first.values()) < _SLOW_SECONDS:
         slow = {name: [x] for name, x in first.items() if x > 10 * _SLOW_SECONDS}
@@ -44,7 +45,7 @@ def medians(calls: Mapping[str, Call], seconds_each: float = 0.25) -> dict[str, 
         times = time_interleaved(quick, seconds_each * len(quick))
     else:
         times, slow = {}, {name: [x] for name, x in first.items()}
-    for name in [*slow] * 2:
+    for name in [x for x in slow if first[x] < _STEADY_SECONDS] * 2:
         slow[name].append(timeit.timeit(calls[name], number=1))
     return {name: statistics.median((times | slow)[name]) for name in calls}
 

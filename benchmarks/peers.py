@@ -84,7 +84,7 @@ def nncf_int8(path: Path, samples: Samples, spared: Sequence[str] = ()) -> openv
         return nncf.quantize(
             openvino.Core().read_model(path),
             nncf.Dataset([list(x) for x in samples]),
-            ignored_scope=nncf.IgnoredScope(types=list(spared), validate=False),
+            ignored_scope=nncf.Scope(types=list(spared), validate=False),
             subset_size=len(samples),
             advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=fix),
         )
@@ -114,7 +114,8 @@ def onnx_runtime_int8(path: Path, samples: Samples) -> Path:
 def working(
     makers: Mapping[str, Callable[[], Runtime]], case: str, check: Callable[[Runtime], float]
 ) -> dict[str, Runtime]:
-    """Those that build, and whose error by `check` shows that they compute the network."""
+    """Those that build and run. One that is far off by `check` is still timed, and named so: with
+    more care, its user might mend that."""
     found, errors = {}, []
     for name, make in makers.items():
         try:
@@ -122,11 +123,8 @@ def working(
         except Exception as failure:  # A peer's failure is a result too.
             note(case, name, f"failed: {last_line(failure)}")
             continue
-        if error < _MOST_ERROR:
-            found[name] = runtime
-            errors.append(f"{name} {error:.1%}")
-        else:
-            note(case, name, f"left out: off by {error:.0%}")
+        found[name if error < _MOST_ERROR else f"{name}, off by {error:.0%}"] = runtime
+        errors.append(f"{name} {error:.1%}")
     note(case, "the peers' errors", ", ".join(errors))
     return found
 

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
 
 import edge3d
@@ -21,13 +22,15 @@ from edge3d_export.portable_calls import PortableCalls
 from harness import SHARED, fastest, in_rotation, medians, scratch_path
 from report import Report, note
 from staged_peer import StagedNetwork
+from support import graphs
 
-# Holds a clone of each repository below, under the repository's own name.
-CLONES = Path(os.environ.get("EDGE3D_CLONES", SHARED / "clones"))
+# Holds a clone of each repository below, under the repository's own name. Their exports take
+# minutes, so they are kept there too. openpoints needs easydict, multimethod, PyYAML, shortuuid
+# and termcolor.
+CLONES = Path(os.environ.get("EDGE3D_CLONES", SHARED / "clones")).resolve()
 _BLOCKS = 8
-_EXAMPLE_POINTS = (
-    1024  # Exports are checked at sizes around their example's, in slow function bodies.
-)
+# Exports are checked at sizes around their example's, in slow function bodies.
+_EXAMPLE_POINTS = 1024
 
 Feeds = dict[str, np.ndarray]
 
@@ -152,7 +155,7 @@ def export(name: str, path: Path) -> None:
         norm.momentum = None  # The plain mean of what it sees.
     with torch.no_grad(), PortableCalls():
         model(*arguments(feeds))
-    real = path.with_suffix(".npz")
+    real = scratch_path("example.npz")
     np.savez(real, **(example := blocks(published, 1, _EXAMPLE_POINTS * (1 + (name == "VoteNet")))))
     edge3d_export.export(model, arguments(example), path, input_names=[*example], inputs=real)
 
@@ -161,14 +164,15 @@ def measure_exported(report: Report, name: str, path: Path) -> None:
     published = MODELS[name]
     batch = blocks(published, _BLOCKS, published.points)
     inputs = [{key: x[i : i + 1] for key, x in batch.items()} for i in range(_BLOCKS)]
-    np.savez(calibration := path.with_suffix(".calibration.npz"), **batch)
+    np.savez(calibration := scratch_path("calibration.npz"), **batch)
     shapes = {key: list(x.shape) for key, x in blocks(published, 1, _EXAMPLE_POINTS).items()}
 
     runs = StagedNetwork(path, inputs[0]).runtimes(name, inputs[:3], published.checked)
-    for kind, options in {"float": {}, "int8": {"int8": True, "inputs": calibration}}.items():
-        plan = path.with_suffix(f".{kind}.plan")
-        built = edge3d.build(path, plan, backend="onnxruntime", opt_shapes=shapes, **options)
-        runs[f"edge3d {kind}"] = edge3d.Engine(plan).run
+    plan = scratch_path("int8.plan")
+    options = {"backend": "onnxruntime", "opt_shapes": shapes, "inputs": calibration}
+    built = edge3d.build(path, plan, int8=True, **options)  # Which checks the float engine first.
+    runs["edge3d int8"] = edge3d.Engine(plan).run
+    runs["edge3d float"] = graphs.engine_of(onnx.load(path)).run
     count = sum(layer.is_int8 for layer in built.layers)
     report.limit(
         f"{name}, error with {count} of {len(built.layers)} layers in int8",
@@ -187,7 +191,7 @@ def measure(report: Report) -> None:
         if not (CLONES / Path(published.repository).name).is_dir():
             note(name, "", f"needs a clone of {published.repository} in EDGE3D_CLONES")
             continue
-        path = scratch_path(f"{name}.onnx")
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            process.submit(export, name, path).result()
+        if not (path := CLONES / f"{name}.onnx").exists():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                process.submit(export, name, path).result()
         measure_exported(report, name, path)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from edge3d.terminal import format_bytes
 from harness import SHARED, plan_of
-from report import Report
+from report import Report, note
 from support import ros
 
 
 def measure(report: Report) -> None:
     if obstacle := ros.obstacle():
-        print(f"Skipped: it {obstacle}.")
+        note("The node", "", obstacle)
         return
     plan = plan_of("bevnet-binary-kitti", int1=True)
     seen = ros.run(Path(__file__).with_name("ros_sensor.py"), plan, SHARED, timeout=600)

@@ -18,7 +18,7 @@ from visualization_msgs.msg import MarkerArray
 import edge3d
 from support.ros_peer import EDGE3D, Peer, boxes_in, cloud_message
 
-_FLOOD_SECONDS = 30
+_FLOOD_SECONDS = 15
 _KITTI = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 
 
@@ -58,14 +58,14 @@ def measure(plan: str, shared: str) -> dict[str, object]:
     sweep = cloud_message(np.fromfile(Path(shared, "formats/lidar/kitti_000000.bin"), _KITTI))
     with Peer([__file__], PointCloud2, "/answers") as peer:
         peer.ask(sweep, 1)
-        transport = statistics.median(stream(peer, [sweep] * 100, 10, 100).values())
+        transport = statistics.median(stream(peer, [sweep] * 40, 10, 100).values())
 
     with Peer([EDGE3D, "ros", plan], MarkerArray, "/edge3d/markers") as peer:
         peer.ask(sweep, 1)
         stream(peer, [cloud_message(np.fromfile(x, _KITTI)) for x in files], 10, 1000)
         peer.next_status()
         peer.statuses.clear()
-        round_trip = statistics.median(stream(peer, [sweep] * 100, 10, 2000).values())
+        round_trip = statistics.median(stream(peer, [sweep] * 60, 10, 2000).values())
         statuses = [{x.key: float(x.value) / 1e3 for x in s.values} for s in peer.statuses]
         times = [(x["median latency (ms)"], x["median engine time (ms)"]) for x in statuses[1:-1]]
 

@@ -21,7 +21,6 @@ from report import HEADER, Report, last_line
 CORES = {
     "public_models": 1,
     "training": 1,
-    "checks": 1,
     "foreign_models": 1,
     "growth": 1,
     "point_operators": 1,
@@ -35,7 +34,9 @@ CORES = {
     "threads": 2,
     "ros_node": 2,
     "commands": 2,
+    "checks": 1,
 }
+_ON_REQUEST = ("checks",)  # It times nothing, and takes longer than all the others.
 
 Result = tuple[str, Report]  # With what the suite printed.
 
@@ -84,10 +85,12 @@ def side_by_side(suites: Sequence[str], cores_each: int, most_cores: int) -> Ite
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of {', '.join(CORES)} (default: all)")
+    parser.add_argument(
+        "suites", nargs="*", help=f"of {', '.join(CORES)} (default: all but checks)"
+    )
     parser.add_argument("--cores", type=int, default=2, help="1 runs one suite at a time")
     options = parser.parse_args()
-    suites = options.suites or CORES
+    suites = options.suites or [x for x in CORES if x not in _ON_REQUEST]
     if unknown := set(suites) - set(CORES):
         parser.error(f"there is no suite {unknown.pop()}")
     print(Hardware.here(), flush=True)

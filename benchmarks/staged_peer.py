@@ -29,6 +29,7 @@ from edge3d.graph.edges import gathered_rows
 from edge3d.graph.nodes import attribute, attributes, is_used, nodes, operand, serialize
 from edge3d.ops import native
 from edge3d.ops.schema import DOMAIN
+from harness import scratch_path
 
 Feeds = Mapping[str, np.ndarray]
 StageRuntime = Callable[[list[np.ndarray]], Sequence[np.ndarray]]
@@ -151,7 +152,7 @@ class StagedNetwork:
             graph = ir.convenience.extract(self._model.graph, inputs, outputs)
             piece = ir.Model(graph, ir_version=self._model.ir_version)
             common.RemoveUnusedOpsetsPass()(piece)
-            saved = path.with_suffix(f".stage{len(self._stages)}.onnx")
+            saved = scratch_path(f"{path.stem}.stage{len(self._stages)}.onnx")
             ir.save(piece, saved)
         there.update(outputs, (x for node in searches for x in node.outputs))
         return _Stage(saved, [x.name for x in inputs], [x.name for x in outputs], searches)
