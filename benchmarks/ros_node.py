@@ -1,4 +1,5 @@
-"""`edge3d ros` with the shipped detector, fed by another process over DDS, with markers on.
+"""`edge3d ros` with the shipped detector, fed by another process over DDS, with markers on
+and the shared memory of examples/ros/large_clouds.xml.
 
 What the node adds is the round trip, less the engine's time and less the round trip through a
 node that answers at once. Delay and memory are compared between 200 Hz's first and last seconds."""
@@ -20,6 +21,7 @@ def measure(report: Report) -> None:
     frames = f"{seen['frames']} KITTI frames at 10 Hz"
     report.none_of(f"{frames}: unanswered", seen["unanswered"])
     report.none_of(f"{frames}: other boxes than Engine's {seen['boxes']}", seen["different"])
+    report.none_of("Full sweeps at 10 Hz: unanswered", seen["sweeps_lost"])
     engine = f"the engine's {1e3 * seen['engine']:.1f} ms"
     report.limit(
         f"Full sweep: added to {engine}, from arrival to publication", seen["inside"], 2e-3

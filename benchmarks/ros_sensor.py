@@ -19,6 +19,7 @@ import edge3d
 from support.ros_peer import EDGE3D, Peer, boxes_in, cloud_message
 
 _FLOOD_SECONDS = 15
+_SWEEPS = 60
 _KITTI = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity")])
 
 
@@ -65,9 +66,10 @@ def measure(plan: str, shared: str) -> dict[str, object]:
         stream(peer, [cloud_message(np.fromfile(x, _KITTI)) for x in files], 10, 1000)
         peer.next_status()
         peer.statuses.clear()
-        round_trip = statistics.median(stream(peer, [sweep] * 60, 10, 2000).values())
+        trips = stream(peer, [sweep] * _SWEEPS, 10, 2000)
         statuses = [{x.key: float(x.value) / 1e3 for x in s.values} for s in peer.statuses]
-        times = [(x["median latency (ms)"], x["median engine time (ms)"]) for x in statuses[1:-1]]
+        keys = "median latency (ms)", "median engine time (ms)"  # Not in a second with no frame.
+        times = [[x[key] for key in keys] for x in statuses if keys[0] in x]
 
         stream(peer, [sweep] * 400, 200, 3000)
         before, start = resident_bytes(peer), time.perf_counter()
@@ -93,7 +95,8 @@ def measure(plan: str, shared: str) -> dict[str, object]:
         "unanswered": unanswered,
         "different": different,
         "transport": transport,
-        "round_trip": round_trip,
+        "round_trip": statistics.median(trips.values()),
+        "sweeps_lost": [str(n) for n in range(_SWEEPS) if 2000 + n not in trips],
         "engine": statistics.median(engine for _, engine in times),
         "inside": statistics.median(latency - engine for latency, engine in times),
         "delays": [statistics.median(delays[:tenth]), statistics.median(delays[-tenth:])],

@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 
 _ISOLATED = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-_DEFAULT = Path(__file__).parents[2] / "build/ros/bin/python"
+_ROOT = Path(__file__).parents[2]
+_DEFAULT = _ROOT / "build/ros/bin/python"
 
 
 def python():
@@ -31,6 +32,7 @@ def run(script, *arguments, timeout=120):
     """What it prints last, as JSON. It and its children see this environment's packages too."""
     environment = os.environ | {
         "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
+        "FASTRTPS_DEFAULT_PROFILES_FILE": str(_ROOT / "examples/ros/large_clouds.xml"),
         "EDGE3D_SITES": os.pathsep.join(site.getsitepackages()),
         "PYTHONPATH": str(Path(__file__).parents[1]),
     }
