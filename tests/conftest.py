@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,7 +7,10 @@ import torch
 
 from support import devices
 
-torch.set_num_threads(1)  # Test workers already fill the cores.
+# Test workers already fill the cores.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+gc.set_threshold(100_000)  # Collecting takes an eighth of an export's time otherwise.
 
 
 @pytest.fixture(autouse=True, scope="session")

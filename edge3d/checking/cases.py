@@ -11,12 +11,12 @@ import numpy as np
 
 from edge3d.backends.base import Feeds, Shapes
 from edge3d.checking.inputs import check_shapes, made_up
-from edge3d.errors import Error, explained
+from edge3d.errors import Error
 from edge3d.files import StrPath
 from edge3d.io import SUFFIXES, without_missing_returns
 from edge3d.io.frames import holds_frames, read_frames
 from edge3d.manifest import CHANNELS_FIRST, GRID, Port
-from edge3d.tasks.feeding import as_batch, fields_of, read_cloud
+from edge3d.tasks.feeding import as_batch, fields_of, read_arrays, read_cloud
 
 MAX_USERS_FILES = 64
 
@@ -195,7 +195,7 @@ def _evenly(items: list[Item]) -> list[Item]:
 def _read(
     ports: Sequence[Port], file: Path, nearest: NearestShape, rng: np.random.Generator
 ) -> Feeds:
-    if (feeds := _read_arrays(ports, file)) is not None:
+    if (feeds := read_arrays(ports, file)) is not None:
         return feeds
     return _feeds(ports, read_cloud(ports, file), nearest, rng)
 
@@ -214,21 +214,3 @@ def _feeds(
     return as_batch(
         ports, [cloud] * batch, [int(rng.integers(choices))] * batch if choices else None
     )
-
-
-def _read_arrays(ports: Sequence[Port], file: Path) -> Feeds | None:
-    """A .npz with an array for each input, or a .npy that is the only input as it stands."""
-    if file.suffix.lower() not in (".npy", ".npz"):
-        return None
-    with explained(f"cannot read {file}", "Save it with numpy.save or numpy.savez."):
-        saved = np.load(file)
-        arrays = {ports[0].name: saved} if isinstance(saved, np.ndarray) else dict(saved)
-    feeds = {}
-    for port in ports:
-        array = arrays.get(port.name, np.empty(0))
-        array = array if array.ndim == len(port.shape) else array[None]
-        if array.size and array.dtype.kind in "biuf" and port.accepts(array.shape):
-            feeds[port.name] = np.ascontiguousarray(array, port.dtype)
-    if len(feeds) < len(ports) and not isinstance(saved, np.ndarray):
-        raise Error(f"{file} must hold these arrays: {'; '.join(map(str, ports))}. Save it again.")
-    return feeds if len(feeds) == len(ports) else None

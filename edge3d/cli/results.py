@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from edge3d.errors import Error
 from edge3d.files import replacing
 from edge3d.io.ply import write_coloured
 from edge3d.runtime.engine import Engine
-from edge3d.tasks.classify import UNKNOWN, classify, is_unknown
+from edge3d.tasks.classify import UNKNOWN, is_unknown, ranked_classes
 from edge3d.tasks.detect.picture import save_scene
 from edge3d.tasks.detect.sweeps import TOO_MANY_OBJECTS, SensorDetector, class_names
 from edge3d.tasks.feeding import as_input, check_category
@@ -39,13 +40,25 @@ class Results:
         elif self._task == "segment":
             found = self._parts(points, output)
         elif self._task == "classify":
-            found = self._classes(points)
+            found = self._classes(self._feeds(points))
         else:
-            found = self._tensors(points, output)
+            found = self._tensors(self._feeds(points), output)
         return {"points": len(points)} | found
 
-    def _classes(self, points: np.ndarray) -> Result:
-        scores = classify(self.engine, points, self._category)
+    def of_arrays(self, feeds: dict[str, np.ndarray], name: str, output: Path | None) -> Result:
+        """For a classifier, or a model of no task, whose inputs are no clouds."""
+        if self._task != "classify":
+            return self._tensors(feeds, output)
+        if any(len(x) != 1 for x in feeds.values()):
+            raise Error(f"{name} holds a batch. Save each item in a file of its own.")
+        return self._classes(feeds)
+
+    def _feeds(self, points: np.ndarray) -> dict[str, Any]:
+        categories = [self._category] if self._category else None
+        return as_input(self.engine.manifest.inputs, [points], categories)
+
+    def _classes(self, feeds: dict[str, Any]) -> Result:
+        scores = ranked_classes(self.engine, feeds)
         unknown = is_unknown(self.engine, scores)
         label = UNKNOWN if unknown else next(iter(scores))
         return {"label": label, "is_unknown": unknown, "scores": scores}
@@ -73,9 +86,8 @@ class Results:
         names = self.engine.manifest.class_names(found.scores.shape[1])
         return {"output": output and str(output), "parts": found.part_sizes(names)}
 
-    def _tensors(self, points: np.ndarray, output: Path | None) -> Result:
-        categories = [self._category] if self._category else None
-        outputs = self.engine.run(as_input(self.engine.manifest.inputs, [points], categories))
+    def _tensors(self, feeds: dict[str, Any], output: Path | None) -> Result:
+        outputs = self.engine.run(feeds)
         if output:
             # numpy.savez would take an output named "file" for its own argument.
             with replacing(output) as file, zipfile.ZipFile(file, "w") as archive:

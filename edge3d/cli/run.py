@@ -45,7 +45,7 @@ def run(
     from edge3d.cli.results import Results
     from edge3d.io.frames import holds_frames
     from edge3d.runtime.engine import Engine
-    from edge3d.tasks.feeding import read_cloud
+    from edge3d.tasks.feeding import read_arrays, read_cloud, takes_clouds
 
     engine = Engine(engine_path, threads)
     results = Results(engine, min_score, category, picture)
@@ -63,10 +63,15 @@ def run(
             raise Error(f"{faults} of the frames, named above, gave no result. The rest are whole.")
         return
     found: list[Result] = []
+    ports = engine.manifest.inputs
+    takes_arrays = engine.task in ("classify", None) and not takes_clouds(ports)
     for file in track(files, "Running"):
         results.start_recording()
-        points = read_cloud(engine.manifest.inputs, file, **how)
-        found.append({"file": file} | results.of(points, file, outputs.get(file)))
+        if takes_arrays and (feeds := read_arrays(ports, Path(file))):
+            result = results.of_arrays(feeds, file, outputs.get(file))
+        else:
+            result = results.of(read_cloud(ports, file, **how), file, outputs.get(file))
+        found.append({"file": file} | result)
     if json:
         print_json(found)
     elif engine.task == "detect":

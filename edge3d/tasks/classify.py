@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,11 @@ def class_scores(engine: Engine, clouds: Sequence[np.ndarray]) -> np.ndarray:
 def classify(engine: Engine, cloud: np.ndarray, category: str | None = None) -> dict[str, float]:
     """Each class's probability, highest first."""
     feeds = as_input(engine.manifest.inputs, [cloud], [category] if category else None)
+    return ranked_classes(engine, feeds)
+
+
+def ranked_classes(engine: Engine, feeds: Mapping[str, Any]) -> dict[str, float]:
+    """The same, for one item in the engine's own inputs."""
     shares = probabilities(engine.run(feeds)[engine.manifest.outputs[0].name][0])
     names = engine.manifest.class_names(len(shares))
     return {names[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable")}

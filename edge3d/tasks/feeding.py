@@ -1,11 +1,12 @@
 """Turns the clouds of files, data sets and sensors into an engine's inputs."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from edge3d.errors import Error
+from edge3d.errors import Error, explained
 from edge3d.files import StrPath
 from edge3d.io import read_points, without_missing_returns
 from edge3d.io.clouds import recentred
@@ -24,6 +25,34 @@ def fields_of(ports: Sequence[Port]) -> list[str]:
 def read_cloud(ports: Sequence[Port], path: StrPath, **options: Any) -> np.ndarray:
     """A file's points with those fields. `options` are those of `read_points`."""
     return without_missing_returns(read_points(path, fields=fields_of(ports), **options))
+
+
+def read_arrays(ports: Sequence[Port], file: Path) -> dict[str, np.ndarray] | None:
+    """A .npz with an array for each input, or a .npy that is the only input as it stands."""
+    if file.suffix.lower() not in (".npy", ".npz"):
+        return None
+    with explained(f"cannot read {file}", "Save it with numpy.save or numpy.savez."):
+        saved = np.load(file)
+        arrays = {ports[0].name: saved} if isinstance(saved, np.ndarray) else dict(saved)
+    feeds = {}
+    for port in ports:
+        array = arrays.get(port.name, np.empty(0))
+        array = array if array.ndim == len(port.shape) else array[None]
+        if array.size and array.dtype.kind in "biuf" and port.accepts(array.shape):
+            feeds[port.name] = np.ascontiguousarray(array, port.dtype)
+    if len(feeds) < len(ports) and not isinstance(saved, np.ndarray):
+        raise Error(f"{file} must hold these arrays: {'; '.join(map(str, ports))}. Save it again.")
+    return feeds if len(feeds) == len(ports) else None
+
+
+def takes_clouds(ports: Sequence[Port]) -> bool:
+    """Whether `as_input` can make every input."""
+    return all(port.is_cloud or port.categories or _cube_side(port) for port in ports)
+
+
+def _cube_side(port: Port) -> int | None:
+    side, *sides = port.shape[2:] if port.layout == GRID else [None]
+    return side if isinstance(side, int) and sides == [side, side] else None
 
 
 def check_category(ports: Sequence[Port], category: str | None) -> None:
@@ -47,20 +76,19 @@ def as_input(
         )
     feeds: dict[str, Any] = {}
     for port in ports:
-        side, *sides = port.shape[2:] if port.layout == GRID else [None]
         if port.is_cloud:
             columns = [*map(names.index, port.fields)]
             feeds[port.name] = [_laid_out(port, cloud, columns) for cloud in clouds]
         elif port.categories:
             feeds[port.name] = _categories(port, categories, len(clouds))
-        elif isinstance(side, int) and sides == [side, side]:
+        elif side := _cube_side(port):
             grids = [voxelize(recentred(x[:, :3])[None], side) for x in clouds]
             feeds[port.name] = np.concatenate(grids)
         else:
             raise Error(
                 f"the model takes {port}, which is not known to be a cloud, a cubic grid or a "
                 f"category. If it is one, say so with `build --cloud {port.name}:BNC` or BCN, or "
-                "with --fields or --categories. Otherwise run it through edge3d.Engine."
+                "with --fields or --categories. Otherwise give it as a .npy or .npz file."
             )
     return feeds
 

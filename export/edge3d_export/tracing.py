@@ -1,19 +1,25 @@
 """Torch's own exporter, with the batch and a cloud's point count left free."""
 
+import io
 import logging
+import os
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import OutputFixPass
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from edge3d.compiler import model_file
+from edge3d.errors import Error
 from edge3d.graph.ports import CLOUD_WIDTHS
 from edge3d_export.freeze import frozen
 from edge3d_export.portable_calls import PortableCalls
@@ -64,12 +70,12 @@ def usual_names(examples: list[Tensor]) -> list[str]:
 
 @contextmanager
 def _quiet_torch() -> Iterator[None]:
-    """The exporter warns about torch's own internals, which a user can do nothing about."""
+    """The exporter warns about torch's own internals, and on a failure prints the whole graph."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             yield
     finally:
@@ -83,8 +89,21 @@ class _Portable(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         self._note_shapes([x.shape for x in inputs])
-        with PortableCalls():
-            return self.model(*inputs)
+        try:
+            with PortableCalls():
+                return self.model(*inputs)
+        except GuardOnDataDependentSymNode as error:
+            raise Error(
+                f"the model branches on a tensor's values{_users_line(error)}, which a graph "
+                "cannot. Use torch.where, or take the branch out."
+            ) from None
+
+
+def _users_line(error: Exception) -> str:
+    libraries = tuple(str(Path(x).parent) + os.sep for x in (torch.__file__, __file__))
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [x for x in frames if not x.filename.startswith(libraries)]
+    return f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
 
 
 def trace(

@@ -22,25 +22,29 @@ def tool(name):
     return shutil.which(name) or next(from_wheels, None) or pytest.skip(f"needs {name}")
 
 
+def run(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
 @pytest.fixture(scope="module")
 def compile_for(tmp_path_factory):
     @functools.cache
+    def ptx_for(operator, chip):
+        ptx = tmp_path_factory.mktemp("cuda") / "kernels.ptx"
+        options = ["-std=c++20", "-fmad=false", f"-arch=sm_{chip}", "-ptx", f"-I{ROOT}/plugins"]
+        return ptx, run(tool("nvcc"), *options, SOURCES[operator], "-o", ptx)
+
+    @functools.cache
     def compile_for(operator, chip):
-        cubin = tmp_path_factory.mktemp("cubin") / "kernels.cubin"
-        source = SOURCES[operator]
-        options = [
-            "-std=c++20",
-            "-fmad=false",
-            f"-arch=sm_{chip}",
-            "-cubin",
-            "-Xptxas=-v",
-            f"-I{ROOT}/plugins",
-        ]
-        done = subprocess.run(
-            [tool("nvcc"), *options, source, "-o", cubin], capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return cubin, done.stderr
+        # PTX takes most of the time, and Hopper's differs from Orin's only in 1-bit products.
+        ptx, log = ptx_for(operator, 87 if chip == 90 else chip)
+        if chip == 90 and ".b1." in ptx.read_text():
+            ptx, log = ptx_for(operator, chip)
+        cubin = ptx.with_suffix(f".{chip}.cubin")
+        options = ["--verbose", "--fmad=false", f"--gpu-name=sm_{chip}"]
+        return cubin, log + run(tool("ptxas"), *options, ptx, "-o", cubin)
 
     return compile_for
 

@@ -35,7 +35,7 @@ def test_profile_finds_its_source_model_or_says_that_it_is_gone(cli, backend):
     report = cli("profile out/engine.plan --seconds 0.1 --batch 2 --json")
     engine, baseline = report["engine"], report["baselines"][0]
     assert baseline["weight_bytes"] > 27 * engine["weight_bytes"]
-    names = [x["name"] for x in engine["layers"]]
+    names = [name for x in engine["layers"] for name in x["name"].split(" + ")]  # Some merge.
     assert names == ["dropstrays", "voxelize", "conv1", "conv2", "fc1", "fc2"]
     assert engine["footprint"]["peak_host_bytes"] > 0 and report["shapes"] == "points:2x2048x3"
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 
+import edge3d
 import edge3d_export
 from edge3d_export.check import run_torch
 from edge3d_export.portable_calls import PortableCalls
@@ -58,6 +59,16 @@ def test_a_model_that_makes_tensors_is_still_run_in_float64():
 
     assert (run_torch(Net(), [torch.ones(3)], torch.float64)[0] > 1).all()
     assert torch.get_default_dtype() == torch.float32
+
+
+def test_a_branch_on_values_is_named_by_its_line(tmp_path, capsys):
+    class Net(nn.Module):
+        def forward(self, x):
+            return x if x.max() > 1 else -x
+
+    with pytest.raises(edge3d.Error, match=r"branches .* at .*test_published_idioms.py:\d+"):
+        edge3d_export.export(Net(), torch.rand(2, 5), tmp_path / "model.onnx")
+    assert not capsys.readouterr().err
 
 
 def test_a_tensor_under_two_keys_has_both_names(tmp_path):

@@ -102,10 +102,13 @@ def _as_binary(edit: Editor, layer: FloatLayer) -> ir.Value:
 
 
 def _magnitudes(weights: np.ndarray, axes: range) -> np.ndarray:
-    low, high = (reduce(np.abs(weights), tuple(axes)) for reduce in (np.min, np.max))
-    if np.any(high - low > _MAGNITUDE_TOLERANCE * high) or not np.isfinite(high).all():
+    sizes = np.abs(weights)
+    high = sizes.max(tuple(axes), keepdims=True)
+    if not np.isfinite(high).all():
         raise _NotBinary
-    return np.median(np.abs(weights), tuple(axes)) if 1 in axes else high
+    if (others := sizes[high - sizes > _MAGNITUDE_TOLERANCE * high]).size:
+        raise _NotBinary("" if others.any() else f"its weights are signs, but {others.size} are 0")
+    return np.median(sizes, tuple(axes)) if 1 in axes else high.squeeze(tuple(axes))
 
 
 def _conv_input(layer: FloatLayer) -> _Input:
