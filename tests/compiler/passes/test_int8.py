@@ -127,6 +127,37 @@ def test_standard_layers_get_quantise_and_dequantise_nodes(backend):
         assert output_error([actual], [graphs.run_stock(model, images[0])]) < 0.03
 
 
+def stem_and_binary_layer(binary_weights):
+    """One loud channel makes the steps of the stem's output coarser than all the others."""
+    return graphs.from_text(
+        """g (float[B, 4, 12, 12] x) => (float[B, 8, 3, 3] y) {
+            a = Conv (x, w)
+            b = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (a)
+            c = Sign (b)
+            [binary] y = Conv (c, v)
+        }""",
+        w=(np.eye(8, 36) * np.array([[1000]] + [[1]] * 7)).reshape(8, 4, 3, 3),
+        v=binary_weights,
+    )
+
+
+def test_rounding_a_layers_output_changes_no_sign_after_it():
+    model = stem_and_binary_layer(np.sign(weights(8, 8, 3, 3)))
+    images = np.random.default_rng(0).choice([-1, -1, -1, 1], (4, 1, 4, 12, 12)).astype(np.float32)
+    quantizer = Quantizer([{"x": x} for x in images], 10)
+    lowered = lowering.lower(model, graphs.target("onnxruntime", int1=True), quantizer=quantizer)
+    assert [x.precision for x in lowered.layers] == ["int8", "1-bit"]
+    (actual,) = outputs_on(lowered.model, [{"x": images[1]}], 1)
+    np.testing.assert_array_equal(actual[0], graphs.run_stock(model, images[1])[0])
+
+
+def test_zeros_among_binary_weights_are_named():
+    signs = np.sign(weights(8, 8, 3, 3))
+    signs[0, 0, 0, :2] = 0
+    with pytest.raises(edge3d.Error, match="binary: its weights are signs, but 2 are 0"):
+        graphs.lower(stem_and_binary_layer(signs), int1=True)
+
+
 @pytest.mark.parametrize("channels", [17, 64])
 def test_weights_keep_the_budget_and_beat_plain_rounding(channels):
     rng = np.random.default_rng(0)
