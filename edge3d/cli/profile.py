@@ -82,8 +82,9 @@ def profile(
 
     read = None
     if input_file:
-        how = {"layout": layout, "columns": columns, "topic": topic}
-        read = functools.partial(read_cloud, path=input_file, **how)
+        read = functools.partial(
+            read_cloud, path=input_file, layout=layout, columns=columns, topic=topic
+        )
     contenders = [
         Contender.open(path, path if len(paths) > 1 else "engine", threads, read, batch, shapes)
         for path in paths

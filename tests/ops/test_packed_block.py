@@ -134,7 +134,11 @@ def test_a_sign_of_zero_counts_as_zero(on_every_kernel, share):
     )
     settings = {"channels": 35, "out_channels": 41, "takes_zeros": 1, "gives_values": 1}
     settings["steps"] = [int(StepKind.SIGN), int(StepKind.SECOND_SIGN)]
-    inputs = [pack_words(signs >= 0), kernel_weights(weights > 0), in_blocks(np.zeros((2, 41)))]
+    inputs = [
+        pack_words(signs >= 0),
+        kernel_weights(weights > 0),
+        in_blocks(np.zeros((2, 41), np.float32)),
+    ]
     inputs += [in_blocks(directions), pack_words(signs <= 0)]
     kernel = native.kernel("PackedBlock", window | settings)
     if "cuda" in on_every_kernel:
