@@ -14,3 +14,8 @@ endforeach()
 find_package(edge3d REQUIRED)
 add_executable(time_engine time_engine.cpp)
 target_link_libraries(time_engine PRIVATE edge3d::edge3d)
+
+add_executable(peak_memory_empty peak_memory.cpp)
+add_executable(peak_memory peak_memory.cpp)
+target_compile_definitions(peak_memory PRIVATE WITH_ENGINE)
+target_link_libraries(peak_memory PRIVATE edge3d::edge3d)

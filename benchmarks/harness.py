@@ -1,5 +1,6 @@
 """What the benchmarks share: fair timing, and engines and inputs to time."""
 
+import contextlib
 import itertools
 import os
 import statistics
@@ -78,6 +79,9 @@ def exported(model: torch.nn.Module, x: np.ndarray, name: str) -> Path:
 
 def plan_of(model: Path | str, **options: Any) -> Path:
     plan = scratch_path(f"{Path(model).stem}.plan")
+    if options.get("int1") and "backend" not in options:  # As "auto" chooses without a GPU.
+        with contextlib.suppress(edge3d.Error):
+            return plan_of(model, backend="native", **options)
     edge3d.build(model, plan, **{"backend": "onnxruntime"} | options)
     return plan
 

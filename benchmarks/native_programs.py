@@ -19,6 +19,10 @@ def _programs() -> Path:
     return native_builds.against_installed_library("benchmark-programs", Path(__file__).parent)
 
 
+def program(name: str) -> Path:
+    return _programs() / name
+
+
 @dataclass(frozen=True)
 class Limits:
     """What one core does in a second. A bit product is one bit's XOR, popcount and add, and a
@@ -31,8 +35,8 @@ class Limits:
 
 def limits() -> Limits:
     """On the active instruction set. Measure it beside each case: the machine's speed drifts."""
-    program = _programs() / f"limits_{native.active_isa()}"
-    return Limits(**json.loads(subprocess.check_output(program)))
+    measurer = program(f"limits_{native.active_isa()}")
+    return Limits(**json.loads(subprocess.check_output(measurer)))
 
 
 def bytes_per_second() -> float:
@@ -42,8 +46,7 @@ def bytes_per_second() -> float:
 
 
 def cpp_seconds(plan: Path, clouds: Sequence[np.ndarray]) -> float:
-    program = _programs() / "time_engine"
     files = [scratch_path(f"cloud{index}") for index in range(len(clouds))]
     for file, cloud in zip(files, clouds, strict=True):
         cloud.astype(np.float32).tofile(file)
-    return float(subprocess.check_output([program, plan, *files]))
+    return float(subprocess.check_output([program("time_engine"), plan, *files]))

@@ -34,6 +34,7 @@ CORES = {
     "threads": 2,
     "ros_node": 2,
     "commands": 2,
+    "footprints": 1,
     "checks": 1,
 }
 _ON_REQUEST = ("checks",)  # It times nothing, and takes longer than all the others.

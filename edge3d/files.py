@@ -1,7 +1,6 @@
 """Reading and writing files so that a failure is explained and loses nothing."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +29,7 @@ def read_bytes(path: StrPath) -> bytes:
 def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """Opens a file that takes the place of `path` only once it is whole and on disk."""
     target = Path(path).resolve()
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     with explained(f"cannot write {path}", "Check the folder and its free space."):
         if target.exists() and not target.is_file():
             raise Error(f"cannot write {path}: it is not a regular file. Choose another name.")

@@ -19,8 +19,8 @@ function(edge3d_add_host name kernels)
   install(TARGETS ${name} DESTINATION $<IF:$<BOOL:${SKBUILD}>,edge3d/lib,lib>)
 endfunction()
 
-edge3d_add_host(edge3d_ops edge3d_kernels hosts/c_api/c_api.cpp hosts/c_api/text_rows.cpp
-                hosts/onnxruntime/custom_ops.cpp)
+edge3d_add_host(edge3d_ops "edge3d_program;edge3d_native;edge3d_kernels" hosts/c_api/c_api.cpp
+                hosts/c_api/frames.cpp hosts/c_api/text_rows.cpp hosts/onnxruntime/custom_ops.cpp)
 
 if(EDGE3D_WITH_CUDA AND TensorRT_INCLUDE_DIR)
   edge3d_add_host(edge3d_tensorrt edge3d_kernels hosts/tensorrt/plugins.cpp)

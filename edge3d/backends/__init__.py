@@ -14,9 +14,12 @@ _MODULES = {
     "tensorrt": "tensorrt.backend",
     "onnxruntime-cuda": "onnxruntime.cuda",
     "torch": "torch.backend",
+    "native": "native.backend",
     "onnxruntime": "onnxruntime.cpu",
 }
 NAMES = tuple(_MODULES)
+CPU_NAMES = ("native", "onnxruntime")
+GPU_NAMES = tuple(name for name in NAMES if name not in CPU_NAMES)
 
 
 def named(name: str) -> "Backend":
@@ -25,11 +28,15 @@ def named(name: str) -> "Backend":
     return import_module(f"edge3d.backends.{_MODULES[name]}").BACKEND
 
 
-def candidates(name: str) -> Iterator["Backend"]:
-    """For "auto", those that work here, best first. One asked for by name never falls back."""
+def candidates(name: str, *, is_binary: bool = False) -> Iterator["Backend"]:
+    """For "auto", those that work here, best first. One asked for by name never falls back.
+
+    Only a 1-bit engine is offered the native one, which has few float layers.
+    """
     if name != "auto":
         return iter([choose(name)])
-    return (backend for backend in map(named, NAMES) if not backend.obstacle_to_auto())
+    names = [x for x in NAMES if is_binary or x != "native"]
+    return (backend for backend in map(named, names) if not backend.obstacle_to_auto())
 
 
 def choose(name: str) -> "Backend":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edge3d.errors import Error
+from edge3d.files import write_bytes
 from edge3d.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -103,8 +104,8 @@ class Backend(ABC):
     def build(self, model: "ir.Model", manifest: Manifest, shapes: ShapeRange) -> bytes:
         """A plan in the back end's own format, with the manifest inside it."""
 
-    @abstractmethod
-    def save(self, plan: bytes, path: Path) -> None: ...
+    def save(self, plan: bytes, path: Path) -> None:
+        write_bytes(path, plan)
 
     @abstractmethod
     def check_whole(self, plan: bytes, path: Path) -> None:

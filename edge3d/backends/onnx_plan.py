@@ -4,13 +4,11 @@ Its last field is a metadata entry with the SHA-256 of all the bytes before it, 
 checked before anything parses it.
 """
 
-import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edge3d.backends.base import Backend, ShapeRange
 from edge3d.errors import Error
-from edge3d.files import write_bytes
 from edge3d.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -22,6 +20,8 @@ _TRAILER_BYTES = len(_CHECKSUM_FIELD) + 64
 
 
 def _trailer(body: bytes | memoryview) -> bytes:
+    import hashlib  # It loads OpenSSL, which takes more memory than a native engine.
+
     return _CHECKSUM_FIELD + hashlib.sha256(body).hexdigest().encode()
 
 
@@ -36,9 +36,6 @@ class OnnxPlanBackend(Backend):
         model.metadata_props["edge3d.manifest"] = manifest.to_text()
         body = serialize(model)
         return body + _trailer(body)
-
-    def save(self, plan: bytes, path: Path) -> None:
-        write_bytes(path, plan)
 
     def check_whole(self, plan: bytes, path: Path) -> None:
         if plan[-_TRAILER_BYTES:] != _trailer(memoryview(plan)[:-_TRAILER_BYTES]):

@@ -49,4 +49,5 @@ def doctor(json: Json = False) -> None:
     say(f"Shipped models: {', '.join(pretrained.names())}\n")
     rows = [(part, "no" if why else "yes", why or "") for part, why in obstacles.items()]
     table(("part", "works", "why not"), rows, text_columns=3)
-    say(f"\n`edge3d build` will use the {default} back end.")
+    also = ", or the native one for a 1-bit engine" if default in backends.CPU_NAMES else ""
+    say(f"\n`edge3d build` will use the {default} back end{also}.")

@@ -112,7 +112,7 @@ def build(
         return lowered, plan, verify_int8(quantized, engine, quantizer.held_out)
 
     passed_over = {}
-    for chosen in backends.candidates(backend):
+    for chosen in backends.candidates(backend, is_binary=int1 and not fp16):
         for written in chosen.files_of(path):
             refuse_overwriting(written, [*source.files, *users_files(inputs)])
         try:

@@ -19,6 +19,7 @@ from edge3d.compiler.passes.canonical.drop_plain_views import drop_plain_views
 from edge3d.compiler.passes.canonical.drop_training_forms import drop_training_forms
 from edge3d.compiler.passes.canonical.fold_affine import fold_affine
 from edge3d.compiler.passes.canonical.fuse_row_arithmetic import fuse_row_arithmetic
+from edge3d.compiler.passes.canonical.item_kernels import item_kernels
 from edge3d.compiler.passes.canonical.merge_launches import merge_launches
 from edge3d.compiler.passes.canonical.pool_before_affine import pool_before_affine
 from edge3d.compiler.passes.canonical.share_constants import share_constants
@@ -167,6 +168,7 @@ def _specialize(
         vectorise_maxima,
         fuse_row_arithmetic,
         merge_launches,
+        item_kernels,
         share_constants,
     )
     exact, limit = exact and not quantizer, quantizer.limit if quantizer else 0.0

@@ -3,6 +3,8 @@
 import enum
 from dataclasses import dataclass
 
+from edge3d.backends import CPU_NAMES
+
 
 class Precision(enum.Flag):
     """Flags combine: binary layers in INT1, and the others in FP16."""
@@ -25,6 +27,10 @@ class Target:
     @property
     def has_kernels(self) -> bool:
         return self.backend is not None
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.backend in CPU_NAMES
 
 
 PORTABLE = Target(None)

@@ -8,6 +8,8 @@ import onnx_ir as ir
 
 from edge3d.ops.schema import DOMAIN, SCHEMAS, Schema
 
+OBSTACLE = "edge3d.obstacle"  # In a node's `meta`: why the kernel for its kind cannot run it.
+
 
 def is_op(node: ir.Node | None, *op_types: str, domain: str = "") -> bool:
     return node is not None and node.domain == domain and node.op_type in op_types

@@ -21,7 +21,7 @@ def is_tensor(value: object) -> bool:
 
 
 def cast_to_float32(name: str, value: Any) -> Any:
-    if type(value) is not np.ndarray and is_tensor(value):
+    if is_tensor(value):
         return value.float()
     if type(value) is np.ndarray and value.dtype == _FLOAT32:
         return value
@@ -31,7 +31,8 @@ def cast_to_float32(name: str, value: Any) -> Any:
 
 def as_float32(name: str, value: Any, width: int | None = 3) -> Any:
     """Checks that `value` is [batch, count, width], and casts it."""
-    value = cast_to_float32(name, value)
+    if type(value) is not np.ndarray or value.dtype is not _FLOAT32:
+        value = cast_to_float32(name, value)
     if value.ndim != 3 or width not in (None, value.shape[2]):
         raise Error(
             f"{name} must have shape [batch, count, {width or 'width'}], not {list(value.shape)}. "
@@ -48,7 +49,10 @@ def as_count(name: str, value: Any) -> int:
 
 def call(name: str, *inputs: Any, **attributes: Any) -> list[Any]:
     """Runs a portable operator. The outputs are of the inputs' kind."""
-    if all(type(value) is np.ndarray for value in inputs):
+    for value in inputs:
+        if type(value) is not np.ndarray:
+            break
+    else:
         return native.kernel(name, attributes).run_numpy(*inputs, threads=_core_count())
     if not all(map(is_tensor, inputs)):
         raise Error("the inputs mix NumPy arrays and torch tensors. Pass one kind.")

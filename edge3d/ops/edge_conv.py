@@ -6,13 +6,14 @@ MAX_LAYERS = 3
 MAX_WIDTH = 256
 MAX_ATTENDED = 48  # Neighbours in attentive pooling, which shares the layout.
 
-_PANEL = 16
+PANEL = 16
 
 
-def kernel_layer(weights: np.ndarray, bias: np.ndarray) -> list[np.ndarray]:
-    """From weights [out_channels, channels]: panels of 16 output channels, in pairs, and a bias."""
-    spare = -len(weights) % (2 * _PANEL)
-    panels = np.pad(weights, [(0, spare), (0, 0)]).reshape(-1, _PANEL, weights.shape[1])
+def kernel_layer(weights: np.ndarray, bias: np.ndarray, step: int = 2 * PANEL) -> list[np.ndarray]:
+    """From weights [out_channels, channels]: panels of 16 output channels, and a bias. Both are
+    filled up to a multiple of `step` channels."""
+    spare = -len(weights) % step
+    panels = np.pad(weights, [(0, spare), (0, 0)]).reshape(-1, PANEL, weights.shape[1])
     return [
         np.ascontiguousarray(x, np.float32)
         for x in (panels.swapaxes(1, 2), np.pad(bias, (0, spare)))

@@ -5,7 +5,7 @@ import functools
 import itertools
 import struct
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,30 @@ _RULE, _EXTENT = struct.Struct("ii256s"), struct.Struct("iiqqq")
 _MAX_RANK = 8
 _DTYPES = {1: "float32", 6: "int32", 7: "int64"}
 _TYPE_CODES = {name: code for code, name in _DTYPES.items()}
+
+# Each function's name, result and arguments.
+_POINTER, _TEXT, _INT, _SIZE = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int, ctypes.c_size_t
+_OPERATOR_CALLS: list[tuple[str, Any, list[Any]]] = [
+    ("create", _TEXT, [_TEXT, _TEXT, _POINTER]),
+    ("destroy", None, [_POINTER]),
+    ("output_count", _INT, [_POINTER]),
+    ("output_rule", None, [_POINTER, _INT, _POINTER]),
+    ("infer", _TEXT, [_POINTER, _POINTER, _INT, _POINTER, _POINTER]),
+    ("run_cpu", _TEXT, [_POINTER, _POINTER, _INT, _POINTER, _INT]),
+    ("run_cuda", _TEXT, [_POINTER, _POINTER, _INT, _POINTER, _POINTER, _POINTER]),
+    ("supported_isa", _TEXT, [_INT]),
+    ("active_isa", _TEXT, [_POINTER]),
+    ("select_isa", _TEXT, [_TEXT]),
+    ("select_variant", _TEXT, [_TEXT]),
+]
+_ENGINE_CALLS: list[tuple[str, Any, list[Any]]] = [
+    ("open_program", _TEXT, [_TEXT, _SIZE, _INT, _POINTER]),
+    ("close_program", None, [_POINTER]),
+    ("program_step", _TEXT, [_POINTER, _SIZE, _POINTER]),
+    ("infer_program", _TEXT, [_POINTER, _TEXT, _POINTER, _SIZE]),
+    ("run_program", _TEXT, [_POINTER, _TEXT, _POINTER]),
+    ("narrow_clouds", _INT, [_POINTER, _INT, _INT, _INT, _POINTER]),
+]
 
 
 def library_path(host: str) -> str:
@@ -52,42 +76,35 @@ def _library() -> ctypes.CDLL:
 
 
 @functools.cache
+def engine_library() -> ctypes.CDLL:
+    """The same library, with the functions that only an engine calls."""
+    return _open(library_path("onnxruntime"), _ENGINE_CALLS)
+
+
+@functools.cache
 def _training_library() -> ctypes.CDLL:
     """The same API over plugins/training, which only training loads."""
     remedy = _REMEDIES["onnxruntime"]
-    library = _open(_find("libedge3d_training.so", f"edge3d has no training kernels. {remedy}"))
-    _check(library.edge3d_select_isa(active_isa().encode()))
-    return library
+    opened = _open(_find("libedge3d_training.so", f"edge3d has no training kernels. {remedy}"))
+    check(opened.edge3d_select_isa(active_isa().encode()))
+    return opened
 
 
 def _select_isa(name: str) -> None:
-    _check(_library().edge3d_select_isa(name.encode()))
+    check(_library().edge3d_select_isa(name.encode()))
     if _training_library.cache_info().currsize:
-        _check(_training_library().edge3d_select_isa(name.encode()))
+        check(_training_library().edge3d_select_isa(name.encode()))
 
 
-def _open(path: str) -> ctypes.CDLL:
-    library = ctypes.CDLL(path)
-    pointer, text, integer = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int
-    for name, result, arguments in [
-        ("create", text, [text, text, pointer]),
-        ("destroy", None, [pointer]),
-        ("output_count", integer, [pointer]),
-        ("output_rule", None, [pointer, integer, pointer]),
-        ("infer", text, [pointer, pointer, integer, pointer, pointer]),
-        ("run_cpu", text, [pointer, pointer, integer, pointer, integer]),
-        ("run_cuda", text, [pointer, pointer, integer, pointer, pointer, pointer]),
-        ("supported_isa", text, [integer]),
-        ("active_isa", text, [pointer]),
-        ("select_isa", text, [text]),
-        ("select_variant", text, [text]),
-    ]:
-        function = getattr(library, f"edge3d_{name}")
+def _open(path: str, calls: list[tuple[str, Any, list[Any]]] = _OPERATOR_CALLS) -> ctypes.CDLL:
+    opened = ctypes.CDLL(path)
+    for name, result, arguments in calls:
+        function = getattr(opened, f"edge3d_{name}")
         function.restype, function.argtypes = result, arguments
-    return library
+    return opened
 
 
-def _check(message: bytes | None, subject: str = "") -> None:
+def check(message: bytes | None, subject: str = "") -> None:
     if message is not None:
         raise Error(f"{subject}{': ' if subject else ''}{message.decode()}")
 
@@ -106,10 +123,17 @@ class ObjectCheck:
     def fault_in(self, clouds: Any) -> bytes | None:
         batch, count, _ = clouds.shape
         try:
-            data = ctypes.byref(ctypes.c_char.from_buffer(clouds))
+            data = ctypes.byref(_first_byte(clouds))
         except (TypeError, ValueError):  # Read-only, or not contiguous.
             return self.fault_in(clouds.copy())
         return self._function(data, batch, count, self._grid_side)
+
+
+def narrowed(clouds: np.ndarray) -> np.ndarray | None:
+    """Float64 clouds [B, N, 3 + fields] in float32, if a glance shows them near the origin."""
+    clouds, result = np.ascontiguousarray(clouds), np.empty(clouds.shape, np.float32)
+    source, target = addresses_of((clouds, result))
+    return result if engine_library().edge3d_narrow_clouds(source, *clouds.shape, target) else None
 
 
 def has_cuda() -> bool:
@@ -125,7 +149,7 @@ def supported_isas() -> list[str]:
 
 def active_isa() -> str:
     name = ctypes.c_char_p()
-    _check(_library().edge3d_active_isa(ctypes.byref(name)))
+    check(_library().edge3d_active_isa(ctypes.byref(name)))
     return (name.value or b"").decode()
 
 
@@ -143,7 +167,7 @@ def forced_isa(name: str) -> Iterator[None]:
 @contextmanager
 def forced_variant(name: str) -> Iterator[None]:
     """Runs every operator in the process on its kernel for "small" or for "large" inputs."""
-    _check(_library().edge3d_select_variant(name.encode()))
+    check(_library().edge3d_select_variant(name.encode()))
     try:
         yield
     finally:
@@ -206,6 +230,10 @@ def pack_tensors(specs: Sequence[Spec]) -> bytes:
     )
 
 
+def room_for_tensors(count: int) -> "ctypes.Array[ctypes.c_char]":
+    return ctypes.create_string_buffer(_TENSOR.size * count)
+
+
 def unpack_tensors(packed: bytes) -> tuple[Spec, ...]:
     return tuple(
         Spec(_DTYPES[code], tuple(shape[:rank]))
@@ -219,6 +247,9 @@ class _Call(NamedTuple):
     inputs: Sequence[tuple[Any, Any]]
     packed_inputs: bytes
     signature: Signature
+    output_shapes: list[tuple[int, ...]]
+    output_dtypes: list[np.dtype]
+    pack_addresses: Callable[..., bytes]
 
 
 class Kernel:
@@ -229,7 +260,7 @@ class Kernel:
         self._library = _training_library() if training else _library()
         self._handle = ctypes.c_void_p()
         handle = ctypes.byref(self._handle)
-        _check(self._library.edge3d_create(name.encode(), attributes.encode(), handle), name)
+        check(self._library.edge3d_create(name.encode(), attributes.encode(), handle), name)
         self._last_call: _Call | None = None
 
     def __del__(self) -> None:
@@ -256,22 +287,35 @@ class Kernel:
             return call
         packed = pack_tensors([Spec(str(dtype).removeprefix("torch."), x) for dtype, x in inputs])
         count = len(self.output_rules)
-        outputs, workspace = ctypes.create_string_buffer(_TENSOR.size * count), ctypes.c_size_t()
+        outputs, workspace = room_for_tensors(count), ctypes.c_size_t()
         message = self._library.edge3d_infer(
             self._handle, packed, len(inputs), outputs, ctypes.byref(workspace)
         )
-        _check(message, self.name)
+        check(message, self.name)
+        specs = unpack_tensors(outputs.raw)
         call = self._last_call = _Call(
-            inputs, packed, Signature(unpack_tensors(outputs.raw), workspace.value)
+            inputs,
+            packed,
+            Signature(specs, workspace.value),
+            [spec.shape for spec in specs],
+            [np.dtype(spec.dtype) for spec in specs],
+            struct.Struct(f"{len(inputs) + count}P").pack,
         )
         return call
 
     def run_numpy(self, *inputs: np.ndarray, threads: int = 1) -> list[np.ndarray]:
-        arrays = [np.ascontiguousarray(array) for array in inputs]
-        call = self._call_for([(array.dtype, array.shape) for array in arrays])
-        outputs = [np.empty(shape, dtype) for dtype, shape in call.signature.outputs]
-        self._run(self._library.edge3d_run_cpu, call, [*map(_address, arrays + outputs)], threads)
-        return outputs
+        arrays, forms = [], []
+        for array in inputs:
+            arrays.append(array := np.ascontiguousarray(array))
+            forms.append((array.dtype, array.shape))
+        call = self._call_for(forms)
+        arrays += map(np.empty, call.output_shapes, call.output_dtypes)
+        buffers = call.pack_addresses(*addresses_of(arrays))
+        if message := self._library.edge3d_run_cpu(
+            self._handle, call.packed_inputs, len(inputs), buffers, threads
+        ):
+            check(message, self.name)
+        return arrays[len(inputs) :]
 
     def run_torch(self, *inputs: Any) -> list[Any]:
         """Runs where the tensors are: on torch's threads, or on its current CUDA stream."""
@@ -299,18 +343,21 @@ class Kernel:
         return outputs
 
     def _run(self, function: Any, call: _Call, addresses: list[int], *device: int) -> None:
-        buffers = struct.pack("P" * len(addresses), *addresses)
+        buffers = call.pack_addresses(*addresses)
         if message := function(
             self._handle, call.packed_inputs, len(call.inputs), buffers, *device
         ):
-            _check(message, self.name)
+            check(message, self.name)
 
 
-def _address(array: Any) -> int:
-    try:  # A third of the time that `ctypes.data` takes, which matters beside a small kernel.
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+_first_byte = ctypes.c_char.from_buffer
+
+
+def addresses_of(arrays: Sequence[Any]) -> list[int]:
+    try:  # A quarter of the time that `ctypes.data` takes, which matters beside a small kernel.
+        return [*map(ctypes.addressof, map(_first_byte, arrays))]
     except (TypeError, ValueError):  # Read-only, or empty.
-        return array.ctypes.data
+        return [array.ctypes.data for array in arrays]
 
 
 _cached_kernel = functools.lru_cache(maxsize=256)(Kernel)

@@ -88,8 +88,10 @@ class Contender:
 def float_baselines(
     model: ModelFile, own: Contender, other_batches: Sequence[int], threads: int
 ) -> list[Contender]:
-    """On the same back end and inputs as `own`: fp32, and on a GPU fp16 too."""
-    backend = backends.choose(own.engine.manifest.backend)
+    """On the same inputs as `own`, and its back end if that runs float networks: fp32, and on a
+    GPU fp16 too."""
+    name = own.engine.manifest.backend
+    backend = backends.choose("onnxruntime" if name == "native" else name)
     batches = [own.batch, *filter(own.takes_batch, other_batches)]
     shapes = ShapeRange(own.shapes_at(min(batches)), own.shapes, own.shapes_at(max(batches)))
 

@@ -8,7 +8,9 @@ import numpy as np
 from edge3d.errors import Error, UnsuitableInput, explained
 from edge3d.io.clouds import pad_clouds, recentred
 from edge3d.manifest import POINTS_FIRST, Port
-from edge3d.ops.native import ObjectCheck
+from edge3d.ops.native import ObjectCheck, narrowed
+
+_FLOAT64 = np.dtype(np.float64)
 
 
 class Ragged(list[np.ndarray]):
@@ -67,6 +69,7 @@ class Input:
     def __init__(self, port: Port, *, drops_absent: bool) -> None:
         self.port = port
         self._dtype = np.dtype(port.dtype)
+        self._narrows = port.is_centred and self._dtype == np.float32
         self._may_pad = port.absent_rows_safe and port.layout == POINTS_FIRST
         # A sweep in which nothing returned has an answer: no objects.
         self._may_be_empty = self._may_pad and port.bounds is not None
@@ -77,6 +80,8 @@ class Input:
         self._accepted_shape: tuple[int, ...] | None = None
 
     def prepare(self, value: Any) -> np.ndarray | Ragged:
+        if type(value) is np.ndarray and value.dtype is _FLOAT64 and self._narrows:
+            value = self._narrowed(value)
         if type(value) is not np.ndarray or value.dtype != self._dtype:
             value = self._convert(value)
             if type(value) is Ragged:
@@ -99,6 +104,11 @@ class Input:
         elif self.port.is_cloud and not np.isfinite(value).all():
             return self._without_absent_rows(value)
         return value
+
+    def _narrowed(self, clouds: np.ndarray) -> np.ndarray:
+        """As they are, unless they plainly need no recentring."""
+        fits = clouds.ndim == 3 and clouds.shape[2] >= 3
+        return clouds if not fits or (found := narrowed(clouds)) is None else found
 
     def _check_objects(self, clouds: np.ndarray) -> None:
         if fault := self._objects.fault_in(clouds if clouds.shape[2] == 3 else clouds[..., :3]):

@@ -1,4 +1,5 @@
-# The targets edge3d_kernels, with the operators that a graph may hold, and edge3d_training_kernels.
+# The targets edge3d_kernels, with the operators that any graph may hold, edge3d_native, with those
+# of the native back end alone, edge3d_program, which is that back end, and edge3d_training_kernels.
 # Operators register themselves, so their objects are linked whole, not from an archive.
 
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH EDGE3D_PLUGINS_DIR)
@@ -14,6 +15,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND EDGE3D_ISAS avx2 avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(APPEND EDGE3D_ISAS neon)
+endif()
+if(EDGE3D_ISAS MATCHES "portable;")  # Few processors then run it, and this makes it a quarter smaller.
+  set(EDGE3D_FLAGS_portable -O2)
 endif()
 set(EDGE3D_FLAGS_avx2 -mavx2 -mbmi -mbmi2 -mfma -mpopcnt)
 set(EDGE3D_FLAGS_avx512 ${EDGE3D_FLAGS_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl
@@ -42,35 +46,45 @@ if(CMAKE_CXX_COMPILER_LAUNCHER)  # ccache passes over every file that uses a pre
   set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 
-# The training kernels are built with the same flags, and so share the others' headers.
+# The other folders are built with the same flags, and so share these headers.
 function(edge3d_precompile name part)
-  if(name STREQUAL edge3d_kernels)
+  if(name MATCHES "^edge3d_kernels")
     target_precompile_headers(${name}_${part} PRIVATE ${EDGE3D_COMMON_HEADERS} ${ARGN})
   else()
     target_precompile_headers(${name}_${part} REUSE_FROM edge3d_kernels_${part})
   endif()
 endfunction()
 
-# The operators of one folder, with their CPU kernels.
-function(edge3d_add_kernels name folder)
+# The operators of one folder, to be linked with the objects of `kernels`.
+function(edge3d_add_table name folder kernels)
   add_library(${name} INTERFACE)
   target_link_libraries(${name} INTERFACE edge3d_options Threads::Threads)
   edge3d_add_objects(${name}_table ${folder}/*/operator.cpp)
+  target_compile_options(${name}_table PRIVATE -Os)
   edge3d_precompile(${name} table)
   target_sources(${name} INTERFACE $<TARGET_OBJECTS:edge3d_core>
                                    $<TARGET_OBJECTS:${name}_table>)
   # Slowest set first: the linker keeps the first copy of a shared inline function, which every
   # later set can then run.
   foreach(isa ${EDGE3D_ISAS})
+    target_sources(${name} INTERFACE $<TARGET_OBJECTS:${kernels}_${isa}>)
+  endforeach()
+endfunction()
+
+# The operators of one folder, with their CPU kernels.
+function(edge3d_add_kernels name folder)
+  edge3d_add_table(${name} ${folder} ${name})
+  foreach(isa ${EDGE3D_ISAS})
     edge3d_add_objects(${name}_${isa} ${folder}/*/cpu.cpp)
     string(TOUPPER ${isa} upper)
     target_compile_definitions(${name}_${isa} PRIVATE EDGE3D_${upper})
     target_compile_options(${name}_${isa} PRIVATE ${EDGE3D_FLAGS_${isa}})
     edge3d_precompile(${name} ${isa} ${EDGE3D_PLUGINS_DIR}/cpu/simd.h)
-    target_sources(${name} INTERFACE $<TARGET_OBJECTS:${name}_${isa}>)
   endforeach()
 endfunction()
 
 edge3d_add_objects(edge3d_core core/*.cpp)
 edge3d_add_kernels(edge3d_kernels ops)
+edge3d_add_kernels(edge3d_native native/ops)
+edge3d_add_objects(edge3d_program native/*.cpp)
 edge3d_add_kernels(edge3d_training_kernels training)

@@ -7,6 +7,7 @@ namespace edge3d {
 
 // An exception that escaped a pool thread would end the process, so the first is carried back.
 void Threads::run_tasks(size_t count, Task task, void* state) const {
+  if (count == 1) return task(state, 0);
   struct Guarded {
     Task task;
     void* state;

@@ -64,8 +64,10 @@ inline size_t byte_count(const NamedTensor& tensor) {
 template <class Sizes>
 std::string shape_text(const Sizes& shape) {
   std::string text;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    text += (axis ? "x" : "") + (shape[axis] < 0 ? "?" : std::to_string(shape[axis]));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    text += axis ? "x" : "";
+    shape[axis] < 0 ? append(text, "?") : append(text, shape[axis]);
+  }
   return text.empty() ? "one value" : text;
 }
 

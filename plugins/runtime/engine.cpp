@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "runtime/feeding.h"
+#include "runtime/libraries.h"
 #include "runtime/session.h"
 
 namespace edge3d {
@@ -20,18 +21,12 @@ Status guarded(const Body& body) {
 }
 
 std::unique_ptr<Session> open_session(const Plan& plan, int threads) {
+  if (plan.backend == "native") return open_native(plan, threads);
   if (plan.backend == "onnxruntime") return open_onnxruntime(plan, threads, false);
-#ifdef EDGE3D_WITH_CUDA
-  if (plan.backend == "onnxruntime-cuda") return open_onnxruntime(plan, threads, true);
-#endif
-#ifdef EDGE3D_WITH_TENSORRT
-  if (plan.backend == "tensorrt") return open_tensorrt(plan);
-#endif
   require(plan.backend != "torch",
           "a torch plan runs only in Python. Build it with another --backend.");
-  fail(
-      "this library was compiled without what the ", plan.backend,
-      " back end needs. Install edge3d again where there are nvcc and, for TensorRT, its headers.");
+  const auto open = gpu_library().function<decltype(edge3d_open_on_gpu)>("edge3d_open_on_gpu");
+  return std::unique_ptr<Session>(open(plan, threads));
 }
 
 void list_boxes(Result& result) {

@@ -66,6 +66,12 @@ void* SharedLibrary::symbol(const char* name) const {
   return address;
 }
 
+SharedLibrary gpu_library() {
+  return first_of(nullptr, {kOwnFolder / "libedge3d_gpu.so"},
+                  "A GPU's plan needs it beside libedge3d.so. If it was not compiled, install "
+                  "edge3d again where there is nvcc.");
+}
+
 SharedLibrary openssl() {
   return first_of(nullptr, {"libcrypto.so.3", "libcrypto.so.1.1", "libcrypto.so"},
                   "Install OpenSSL, which checks that a plan is whole.");

@@ -24,6 +24,7 @@ class SharedLibrary {
 };
 
 // Each throws, with the remedy, if it cannot be loaded.
+SharedLibrary gpu_library();  // edge3d's own.
 SharedLibrary openssl();
 SharedLibrary onnxruntime();
 SharedLibrary tensorrt(int major_version);

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "runtime/checksums.h"
 #include "runtime/elements.h"
-#include "runtime/libraries.h"
 
 namespace edge3d {
 namespace {
@@ -18,8 +18,7 @@ constexpr std::string_view kMarker = "edge3d-engine:";
 constexpr std::string_view kChecksumField =
     "\x72\x51\x0a\x0d"
     "edge3d.sha256\x12\x40";
-constexpr size_t kDigestBytes = 32;
-constexpr size_t kTrailerBytes = kChecksumField.size() + 2 * kDigestBytes;
+constexpr size_t kTrailerBytes = kChecksumField.size() + 64;
 
 std::string read_file(const std::string& path) {
   std::error_code error;
@@ -32,18 +31,11 @@ std::string read_file(const std::string& path) {
   return bytes;
 }
 
-std::string sha256(std::string_view bytes) {
-  unsigned char digest[kDigestBytes];
-  using Sha256 = unsigned char*(const void*, size_t, unsigned char*);
-  static const auto hash = openssl().function<Sha256>("SHA256");
-  hash(bytes.data(), bytes.size(), digest);
-  std::string hex;
-  for (const unsigned char byte : digest)
-    hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
-  return hex;
-}
-
 bool is_whole(const Plan& plan, const std::string& path) {
+  if (plan.backend == "native") {
+    const size_t body = plan.bytes.size() - sizeof(uint32_t);
+    return crc32({plan.bytes.data(), body}) == load_unaligned<uint32_t>(plan.bytes.data(), body);
+  }
   if (plan.backend == "tensorrt") {
     const std::string beside = path + ".sha256";
     return !std::filesystem::exists(beside) ||

@@ -31,8 +31,13 @@ class Session {
 };
 
 // The plan must outlive the session.
+std::unique_ptr<Session> open_native(const Plan& plan, int threads);
 std::unique_ptr<Session> open_onnxruntime(const Plan& plan, int threads, bool on_cuda);
 // This exists only if CUDA and TensorRT's headers were found when the library was compiled.
 std::unique_ptr<Session> open_tensorrt(const Plan& plan);
+
+// All that libedge3d calls in libedge3d_gpu. The caller owns the session.
+extern "C" __attribute__((visibility("default"))) Session* edge3d_open_on_gpu(const Plan& plan,
+                                                                              int threads);
 
 }  // namespace edge3d

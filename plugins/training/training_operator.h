@@ -2,8 +2,7 @@
 // no graph can hold one, and a GPU trains on torch's own.
 #pragma once
 
-#include "core/error.h"
-#include "core/operator.h"
+#include "core/cpu_operator.h"
 
 namespace edge3d {
 
@@ -21,7 +20,7 @@ struct Share {
   int begin, end;
 };
 
-class TrainingOperator : public Operator {
+class TrainingOperator : public CpuOperator {
  protected:
   static int channel_count(int count) {
     require(count % kChannelStep == 0, "channels must come in multiples of ", kChannelStep);
@@ -32,11 +31,6 @@ class TrainingOperator : public Operator {
 
   static Activation activation_in(const Attributes& attributes) {
     return attributes.integer("binary", 0, 1) ? Activation::kSign : Activation::kRelu;
-  }
-
- private:
-  void run_cuda(Tensors, Tensors, const CudaLaunch&) const final {
-    fail("training kernels run only on a CPU");
   }
 };
 

@@ -10,7 +10,7 @@ import edge3d
 from edge3d import backends, ops
 from support import networks
 
-GPU_BACKENDS = [x for x in backends.NAMES[:-1] if not backends.named(x).obstacle_to_auto()]
+GPU_BACKENDS = [x for x in backends.GPU_NAMES if not backends.named(x).obstacle_to_auto()]
 pytestmark = pytest.mark.skipif(
     not torch.cuda.is_available(), reason="needs a GPU and a CUDA torch"
 )

@@ -46,7 +46,7 @@ def test_an_invalid_model_is_called_that(cli):
 
 
 def test_auto_passes_over_a_back_end_that_cannot_run_the_graph(cli, monkeypatch):
-    for name in backends.NAMES[:-1]:
+    for name in backends.GPU_NAMES:
         obstacle = None if name == "torch" else "not here"
         monkeypatch.setattr(backends.named(name), "obstacle_to_auto", lambda x=obstacle: x)
     onnx.save(graphs.from_text("g (float[B, 2] x) => (float[B, 2] y) { y = Celu (x) }"), "m.onnx")

@@ -45,7 +45,7 @@ def test_a_voting_engine_is_calibrated_and_knows_its_threshold(cli, tmp_path):
         "--set validation=0.5"
     )
     cli("export run --votes 4")
-    cli("build model.onnx --int1")
+    cli("build model.onnx --int1 --backend native")
     engine, (model, threshold) = edge3d.Engine("engine.plan"), Checkpoint.load("run").classifier(4)
     assert engine.manifest.settings == {"unknown_below": threshold} and 0.5 < threshold < 1
     (port,) = engine.manifest.inputs

@@ -14,7 +14,7 @@ from support import graphs, networks
 from support.clouds import HARD_CLOUDS
 from support.graphs import lower, lower_baseline
 
-BACKENDS = [name for name in backends.NAMES if not backends.named(name).obstacle()]
+BACKENDS = [x for x in backends.NAMES if x != "native" and not backends.named(x).obstacle()]
 NETWORKS = [
     "voxnet",
     "voxnet-binary",
@@ -70,6 +70,12 @@ class TestOnEveryBackend:
         assert_close(
             scores_of(engine_for(name, backend, fp16=True), x), torch_scores(name, x), 2e-2
         )
+
+
+@pytest.mark.parametrize("name", [x for x in NETWORKS if x.endswith("binary")])
+def test_the_native_back_end_matches_on_hard_clouds(name):
+    x = pad_clouds(list(HARD_CLOUDS.values())[:11])
+    assert_close(*(scores_of(engine_for(name, backend), x) for backend in backends.CPU_NAMES))
 
 
 @pytest.mark.parametrize("name", NETWORKS)

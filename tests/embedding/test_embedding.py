@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 import edge3d
+from edge3d import backends
 from support import networks, planted_faults
 from support.native_builds import ROOT
 
@@ -20,10 +21,10 @@ FRAMES = int(os.environ.get("EDGE3D_FRAMES", "10000"))
 FLAT_BYTES = 1 << 20
 
 
-@pytest.fixture(scope="module")
-def plan(tmp_path_factory):
+@pytest.fixture(scope="module", params=backends.CPU_NAMES)
+def plan(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("plan") / "engine.plan"
-    edge3d.build("voxnet-binary-modelnet10", path, int1=True, backend="onnxruntime")
+    edge3d.build("voxnet-binary-modelnet10", path, int1=True, backend=request.param)
     return path
 
 
@@ -39,7 +40,8 @@ def classify(programs, plan, clouds, folder):
 @pytest.mark.parametrize("name", ["voxnet-binary", "fastpointnn-binary", "fastpointnn"])
 def test_the_example_gives_pythons_labels_and_scores(programs, tmp_path, name):
     plan = tmp_path / "engine.plan"
-    edge3d.build(networks.exported(name), plan, int1="binary" in name, backend="onnxruntime")
+    int1, backend = (True, "native") if "binary" in name else (False, "onnxruntime")
+    edge3d.build(networks.exported(name), plan, int1=int1, backend=backend)
     clouds = [networks.objects(count, seed=count)[0] for count in (1500, 13, 700)]
     rows = [line.split() for line in classify(programs, plan, clouds, tmp_path).stdout.splitlines()]
     engine = edge3d.Engine(plan)
@@ -48,13 +50,26 @@ def test_the_example_gives_pythons_labels_and_scores(programs, tmp_path, name):
     np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, atol=1e-4)
 
 
-def test_faults_are_messages(programs, plan, tmp_path):
+def test_damage_is_detected(programs, plan, tmp_path):
     data, bad, cloud = plan.read_bytes(), tmp_path / "bad.plan", np.eye(3)
     flipped = [data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :] for at in (5000, -700, -300, -2)]
     for content in (b"", b"hello", data[:5000], data[:-200], data[:-1], *flipped):
         bad.write_bytes(content)
         done = classify(programs, bad, [cloud], tmp_path)
         assert done.returncode == 1 and ("damaged" in done.stderr or "not a whole" in done.stderr)
+
+
+@pytest.mark.parametrize("plan", ["native"], indirect=True)
+def test_a_native_plan_loads_no_other_library(programs, plan, tmp_path, monkeypatch):
+    monkeypatch.setenv("LD_DEBUG", "files")
+    done = classify(programs, plan, [np.eye(3)], tmp_path)
+    assert done.returncode == 0 and "libedge3d.so" in done.stderr
+    assert "dynamically loaded" not in done.stderr and "file=libonnxruntime" not in done.stderr
+
+
+@pytest.mark.parametrize("plan", ["native"], indirect=True)
+def test_faults_are_messages(programs, plan, tmp_path):
+    cloud = np.eye(3)
     metric, foreign = tmp_path / "metric.plan", tmp_path / "foreign.plan"
     edge3d.build("lightnet-binary-sydney", metric, int1=True, backend="onnxruntime")
     onnx.save(planted_faults.smooth_model(), tmp_path / "foreign.onnx")

@@ -61,7 +61,7 @@ def assert_matches(seen, expected):
 
 def test_the_detector_lists_pythons_boxes(probe, tmp_path):
     plan = graphs.saved_plan(
-        onnx.load(pretrained.path_of("bevnet-binary-kitti")), tmp_path, int1=True
+        onnx.load(pretrained.path_of("bevnet-binary-kitti")), tmp_path, "native", int1=True
     )
     sweeps = [street(n, np.random.default_rng(n))[0].astype(np.float32) for n in (9000, 12_000)]
     sweeps.insert(1, sweeps[0][:0])

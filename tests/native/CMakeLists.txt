@@ -10,7 +10,7 @@ set(EDGE3D_WITHOUT_PORTABLE ON)
 add_compile_definitions(EDGE3D_WITHOUT_PORTABLE)
 include(../../plugins/cmake/kernels.cmake)
 add_executable(serve serve.cpp ${EDGE3D_PLUGINS_DIR}/hosts/c_api/c_api.cpp)
-target_link_libraries(serve PRIVATE edge3d_kernels edge3d_training_kernels)
+target_link_libraries(serve PRIVATE edge3d_native edge3d_kernels edge3d_training_kernels)
 
 if(CMAKE_CROSSCOMPILING)
   target_compile_options(edge3d_options INTERFACE -O2)
@@ -22,7 +22,7 @@ set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 target_compile_options(edge3d_options INTERFACE -O1 -g1 ${sanitizers})
 target_link_options(edge3d_options INTERFACE ${sanitizers})
 target_compile_definitions(edge3d_options INTERFACE EDGE3D_WITH_CUDA EDGE3D_EMULATE_AVX512)
-set_target_properties(edge3d_kernels_avx512 edge3d_training_kernels_avx512
+set_target_properties(edge3d_kernels_avx512 edge3d_native_avx512 edge3d_training_kernels_avx512
                       PROPERTIES COMPILE_OPTIONS "${EDGE3D_FLAGS_avx2}")
 
 add_library(shim OBJECT shim/fibers.cpp ${EDGE3D_CUDA_SOURCES})

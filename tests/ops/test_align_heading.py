@@ -4,6 +4,7 @@ import pytest
 from edge3d import Error, ops
 from edge3d.checking.inputs import chair, random_object
 from edge3d.io.clouds import pad_clouds
+from edge3d.ops import native
 from support.clouds import HARD_CLOUDS, random_clouds
 
 CHAIR = chair(500, np.random.default_rng(0))
@@ -39,6 +40,15 @@ def test_every_device_gives_the_same_floats(everywhere, turns):
     rows = slice(None, None, turns)
     expected = np.concatenate(ALIGNED[rows, :: 4 // turns])
     np.testing.assert_array_equal(ops.align_heading(CLOUDS[rows], turns), expected)
+
+
+def test_a_sample_of_absent_rows_rules_out_no_heading():
+    cloud = np.random.default_rng(0).uniform(-1, 1, (1, 1024, 3)).astype(np.float32)
+    cloud[..., 0] = 3 * cloud[..., 0] + 2 * cloud[..., 1]
+    cloud[:, ::8] = np.nan  # The rows that the CPU's kernel samples.
+    with native.forced_variant("small"):
+        expected = ops.align_heading(cloud)
+    np.testing.assert_array_equal(ops.align_heading(cloud), expected)
 
 
 def test_absent_rows_stay_absent_and_change_no_others():

@@ -10,15 +10,15 @@ import pytest
 import torch
 
 import edge3d
-from edge3d import Engine, Error, pretrained
+from edge3d import Engine, Error, backends, pretrained
 from edge3d.compiler import build as builder
 from support import graphs, networks
 
 
-@pytest.fixture(scope="module")
-def plan(tmp_path_factory):
+@pytest.fixture(scope="module", params=backends.CPU_NAMES)
+def plan(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("engine") / "engine.plan"
-    edge3d.build("voxnet-binary-modelnet10", path, int1=True, backend="onnxruntime")
+    edge3d.build("voxnet-binary-modelnet10", path, int1=True, backend=request.param)
     return path
 
 

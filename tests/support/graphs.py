@@ -58,9 +58,9 @@ def plan_of(proto, backend="onnxruntime", **precision):
     return make_plan(lower(proto, backend=backend, **precision), source, Path(), ShapeRange())
 
 
-def saved_plan(proto, folder, **precision):
+def saved_plan(proto, folder, backend="onnxruntime", **precision):
     """Unlike `edge3d.build`, it spends no time on checks."""
-    backends.named("onnxruntime").save(plan_of(proto, **precision), folder / "engine.plan")
+    backends.named(backend).save(plan_of(proto, backend, **precision), folder / "engine.plan")
     return folder / "engine.plan"
 
 

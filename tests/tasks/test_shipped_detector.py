@@ -19,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("detector")
 
 @pytest.fixture(scope="module")
 def engine():
-    return graphs.engine_of(onnx.load(pretrained.path_of(NAME)), int1=True)
+    return graphs.engine_of(onnx.load(pretrained.path_of(NAME)), "native", int1=True)
 
 
 @pytest.fixture(scope="module")
@@ -49,8 +49,9 @@ def test_its_boxes_are_its_checkpoints(engine):
     assert_same(detect(engine, STREET).above(0.3), expected.above(0.3))
 
 
-def test_the_torch_back_end_gives_the_same_boxes(engine):
-    other = graphs.engine_of(onnx.load(pretrained.path_of(NAME)), int1=True, backend="torch")
+@pytest.mark.parametrize("backend", ["onnxruntime", "torch"])
+def test_the_other_back_ends_give_the_same_boxes(engine, backend):
+    other = graphs.engine_of(onnx.load(pretrained.path_of(NAME)), int1=True, backend=backend)
     assert_same(detect(other, STREET).above(0.3), detect(engine, STREET).above(0.3))
 
 

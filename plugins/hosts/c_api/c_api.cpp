@@ -5,24 +5,13 @@
 
 #include "core/error.h"
 #include "core/isa.h"
-#include "core/object_checks.h"
 #include "core/operator.h"
 #include "core/variant.h"
 #include "hosts/c_api/edge3d_ops.h"
+#include "hosts/c_api/guarded.h"
 
 namespace edge3d {
 namespace {
-
-template <class Body>
-const char* guarded(const Body& body) noexcept {
-  try {
-    body();
-    return nullptr;
-  } catch (const std::exception& error) {
-    thread_local std::string message;
-    return (message = error.what()).c_str();
-  }
-}
 
 Attributes parse_attributes(const OperatorEntry& entry, const char* text) {
   Attributes attributes;
@@ -140,11 +129,6 @@ const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inpu
                             void* const* buffers, void* workspace, void* stream) {
   return guarded(
       [&] { Call(op, inputs, input_count).run(buffers, CudaLaunch{stream, workspace}); });
-}
-
-const char* edge3d_check_objects(const void* clouds, int batch, int count, float grid_side) {
-  return guarded(
-      [&] { check_objects(static_cast<const Point*>(clouds), batch, count, grid_side); });
 }
 
 int edge3d_has_cuda() { return kWithCuda; }

@@ -15,6 +15,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 typedef struct edge3d_operator edge3d_operator;
+typedef struct edge3d_program edge3d_program;
 
 /* Dense and row-major. `type` is numbered as in onnx.TensorProto. */
 typedef struct {
@@ -51,9 +52,28 @@ const char* edge3d_run_cpu(const edge3d_operator* op, const edge3d_tensor* input
 const char* edge3d_run_cuda(const edge3d_operator* op, const edge3d_tensor* inputs, int input_count,
                             void* const* buffers, void* workspace, void* stream);
 
+/* A plan of the native back end. Any number of threads may share the result. */
+const char* edge3d_open_program(const char* plan, size_t size, int threads,
+                                edge3d_program** opened);
+void edge3d_close_program(edge3d_program* program);
+/* A step's name, or NULL past the last. `kind` is its operator's. */
+const char* edge3d_program_step(const edge3d_program* program, size_t index, const char** kind);
+
+/* `call` holds the address of each input and of each output, and then the sizes of each. This reads
+ * only the inputs' sizes. */
+const char* edge3d_infer_program(const edge3d_program* program, const int64_t* call,
+                                 edge3d_tensor* outputs, size_t output_count);
+/* If these inputs give outputs of other sizes, nothing runs and the message is empty. Each step's
+ * time is added to `seconds`, unless that is NULL. */
+const char* edge3d_run_program(const edge3d_program* program, const int64_t* call, double* seconds);
+
 /* Refuses float32 clouds [batch, count, 3] that a network of centred objects cannot make sense of.
  * `grid_side` is its fixed grid's, in metres, or zero. */
 const char* edge3d_check_objects(const void* clouds, int batch, int count, float grid_side);
+
+/* Casts clouds [batch, count, width] and gives 1, if a few points of each show that its middle is
+ * within 4 times its size of the origin. */
+int edge3d_narrow_clouds(const double* clouds, int batch, int count, int width, float* narrowed);
 
 /* Reads up to `most_rows` lines of text, passing over blank ones, into `values`: from each, the
  * numbers in its `columns`. `delimiter` is 0 for any run of spaces and tabs. Gives the number of

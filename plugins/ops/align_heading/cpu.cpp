@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "core/variant.h"
 #include "cpu/cloud.h"
 #include "cpu/scratch.h"
 #include "ops/align_heading/align_heading.h"
@@ -61,15 +64,67 @@ void write_pose(const Columns cloud, const Pose pose, Point* __restrict aligned)
     aligned[i] = {x[i] * pose.x_scale, y[i] * pose.y_scale, cloud.z[i]};
 }
 
+// Measures the fans of one cloud. A sample's rectangle lies within the cloud's, so a heading at
+// which even the sample's is larger than the smallest so far needs no pass over the cloud.
+class Measurer {
+ public:
+  Measurer(const Columns& cloud, const Box& box) : cloud_(cloud), box_(box) {}
+
+  const Fit* operator()(const Fan& fan) {
+    const int middle = fan.count / 2;
+    if (fan.count == kWideFan) {
+      fits_[middle] = fit_of(cloud_, fan[middle]);
+    } else {  // The fan before found it.
+      fits_[middle] = *std::ranges::find(fits_, fan.middle.index,
+                                         [](const Fit& fit) { return fit.heading.index; });
+    }
+    if (fan.count == kWideFan && use_large_variant(cloud_.count >= 3 * kSampled))
+      return measure_promising(fan);
+    for (int i = 0; i < fan.count; ++i) {
+      if (i != middle) fits_[i] = fit_of(cloud_, fan[i]);
+    }
+    return fits_;
+  }
+
+ private:
+  static constexpr int kSampled = 128;
+
+  Fit fit_of(const Columns& spots, Heading heading) const {
+    return fit_at(heading, rectangle_of(spots, heading.tangent()), box_);
+  }
+
+  const Fit* measure_promising(const Fan& fan) {
+    constexpr int kMiddle = kWideFan / 2;
+    float u[kSampled], v[kSampled], bounds[kWideFan];
+    for (int64_t i = 0; i < kSampled; ++i) {
+      const int64_t row = i * cloud_.count / kSampled;
+      u[i] = cloud_.u[row], v[i] = cloud_.v[row];
+    }
+    for (int i = 0; i < kWideFan; ++i) {
+      if (i != kMiddle) fits_[i] = fit_of({u, v, nullptr, kSampled}, fan[i]);
+      // A sample of absent points has no rectangle, and bounds nothing.
+      bounds[i] = fits_[i].half_sides.u >= 0 ? fits_[i].area : -1;
+    }
+    bounds[kMiddle] = kInfinity;
+    for (float least = fits_[kMiddle].area;;) {
+      float* bound = std::ranges::min_element(bounds);
+      if (*bound > least || *bound == kInfinity) return fits_;
+      const int i = int(bound - bounds);
+      fits_[i] = fit_of(cloud_, fan[i]);
+      least = lesser(fits_[i].area, least), *bound = kInfinity;
+    }
+  }
+
+  const Columns& cloud_;
+  const Box& box_;
+  Fit fits_[kWideFan];
+};
+
 void align_cloud(const Point* points, int count, int turns, Point* aligned) {
   const Box box = bounding_box(points, count);
   const Columns cloud = columns_of(points, count, box.centre());
-  Fit fits[kWideFan];
-  const Fit fit = smallest_fit([&](const Fan& fan) {
-    for (int i = 0; i < fan.count; ++i)
-      fits[i] = fit_at(fan[i], rectangle_of(cloud, fan[i].tangent()), box);
-    return fits;
-  });
+  Measurer measure(cloud, box);
+  const Fit fit = smallest_fit([&](const Fan& fan) { return measure(fan); });
   const int quarters = quarter_turns(fit, move_into(fit, cloud));
   for (int turn = 0; turn < turns; ++turn)
     write_pose(cloud, Pose(fit, quarters + 4 / turns * turn), aligned + int64_t(turn) * count);

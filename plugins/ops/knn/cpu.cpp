@@ -1,3 +1,5 @@
+#include "ops/ball_query/cpu.h"
+
 #include <array>
 
 #include "ops/knn/feature_cloud.h"
@@ -10,16 +12,17 @@ namespace {
 void search_features(const KnnProblem& problem, const Threads& threads) {
   constexpr int kQueries = FeatureCloud::kQueries;
   const double nanoseconds = 300 + 0.02 * problem.count * problem.width;
-  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
+  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const Threads& inner) {
     thread_local FeatureCloud thread_cloud;
     FeatureCloud& cloud = thread_cloud;
     cloud.assign(problem.points + item * problem.count * problem.width, problem.count,
                  problem.width);
-    for_each(ceil_div(problem.query_count, kQueries), kQueries * nanoseconds, [&](int64_t group) {
-      const int first = int(group) * kQueries;
-      cloud.nearest(problem, item * problem.query_count + first,
-                    lesser(kQueries, problem.query_count - first));
-    });
+    inner.for_each(ceil_div(problem.query_count, kQueries), kQueries * nanoseconds,
+                   [&](int64_t group) {
+                     const int first = int(group) * kQueries;
+                     cloud.nearest(problem, item * problem.query_count + first,
+                                   lesser(kQueries, problem.query_count - first));
+                   });
   });
 }
 
@@ -49,7 +52,7 @@ template <int K>
 void search_few(const KnnProblem& problem, const Threads& threads) {
   const bool with_tree = use_large_variant(problem.count > 12 * kLanes);
   const double nanoseconds = 20 + 15 * K;
-  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
+  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const Threads& inner) {
     thread_local SearchedCloud thread_cloud;
     SearchedCloud& cloud = thread_cloud;
     cloud.assign(problem.cloud(item), problem.count, with_tree);
@@ -58,7 +61,7 @@ void search_few(const KnnProblem& problem, const Threads& threads) {
 
     if (cloud.tree() && queries.tree()) {
       const auto& leaves = queries.tree()->leaves();
-      for_each(leaves.size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
+      inner.for_each(leaves.size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
         const QueryLeaf leaf{queries.tree()->points(), leaves[n], first_row};
         leaf.prefetch_rows(problem, problem.indices);
         leaf.prefetch_rows(problem, problem.distances);
@@ -73,7 +76,7 @@ void search_few(const KnnProblem& problem, const Threads& threads) {
         }
       });
     } else if (cloud.present()) {
-      for_each(ceil_div(queries.present(), kLanes), nanoseconds * kLanes, [&](int64_t n) {
+      inner.for_each(ceil_div(queries.present(), kLanes), nanoseconds * kLanes, [&](int64_t n) {
         FewNearest<K> nearest(queries.in_order(), int(n) * kLanes);
         nearest.scan(cloud.in_order(), 0, cloud.present());
         nearest.write(problem, first_row);

@@ -8,24 +8,22 @@
 namespace edge3d {
 namespace {
 
+class OneThread final : public Threads {
+  void distribute(size_t count, Task task, void* state) const override {
+    for (size_t index = 0; index < count; ++index) task(state, index);
+  }
+};
+
 // Threads take whole clouds if they are quick, and otherwise share one cloud's queries. The two are
-// never nested. `search(item, for_each)` calls for_each(count, nanoseconds, body) for its queries.
+// never nested. Calls search(item, the threads for its queries).
 template <class SearchItem>
 void for_each_cloud(const Search& problem, double query_nanoseconds, const Threads& threads,
                     const SearchItem& search) {
   const double nanoseconds = query_nanoseconds * problem.query_count + problem.count;
-  if (problem.batch > 1 && nanoseconds < 10 * Threads::kTaskNanoseconds) {
-    return threads.for_each(problem.batch, nanoseconds, [&](int64_t item) {
-      search(item, [](int64_t count, double, const auto& body) {
-        for (int64_t i = 0; i < count; ++i) body(i);
-      });
-    });
-  }
-  for (int64_t item = 0; item < problem.batch; ++item) {
-    search(item, [&](int64_t count, double each, const auto& body) {
-      threads.for_each(count, each, body);
-    });
-  }
+  const bool by_cloud = problem.batch > 1 && nanoseconds < 10 * Threads::kTaskNanoseconds;
+  const OneThread alone;
+  const Threads &outer = by_cloud ? threads : alone, &inner = by_cloud ? alone : threads;
+  outer.for_each(problem.batch, nanoseconds, [&](int64_t item) { search(item, inner); });
 }
 
 // The item's queries in the same form as its `cloud`, which they may be.
@@ -79,19 +77,19 @@ void for_each_query(const Search& problem, SearchSizes sizes, const Threads& thr
                                 use_large_variant(problem.count > sizes.unsorted);
   const double nanoseconds = 300 + (with_tree ? 200 : 0.15 * problem.count);
 
-  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const auto& for_each) {
+  for_each_cloud(problem, nanoseconds, threads, [&](int64_t item, const Threads& inner) {
     thread_local SearchedCloud thread_cloud;
     SearchedCloud& cloud = thread_cloud;
     cloud.assign(problem.cloud(item), problem.count, with_tree, sizes.head);
     const int64_t first_row = item * problem.query_count;
     if (!in_spatial_order || !cloud.tree()) {
-      return for_each(problem.query_count, nanoseconds,
-                      [&](int64_t i) { answer(cloud, first_row + i); });
+      return inner.for_each(problem.query_count, nanoseconds,
+                            [&](int64_t i) { answer(cloud, first_row + i); });
     }
 
     const SearchedCloud& queries = sorted_queries(problem, item, cloud);
     if (const PointTree* tree = queries.tree()) {
-      for_each(tree->leaves().size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
+      inner.for_each(tree->leaves().size(), nanoseconds * PointTree::kLeafSize / 2, [&](int64_t n) {
         const QueryLeaf leaf{tree->points(), tree->leaves()[n], first_row};
         leaf.prefetch_rows(problem, problem.indices);
         answer_leaf(cloud, leaf);

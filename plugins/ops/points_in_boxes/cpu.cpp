@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -10,11 +12,13 @@
 namespace edge3d {
 namespace {
 
-constexpr int kGroup = 64;          // Boxes that share one pass over the points.
-constexpr int kSpanPoints = 16384;  // That one thread takes at a time.
+constexpr int kGroup = 64;         // Boxes that share one pass over the points.
+constexpr int kSpanPoints = 8192;  // That one thread takes at a time.
+constexpr int kRun = kWordBits;    // Points that are tested together.
+constexpr int kFewBoxes = 6;       // Testing a run against these is quicker than asking each point.
 
-// Which of a group's boxes reach into each strip along one axis. A point is tested only against
-// the boxes that are in both its x strip and its y strip, which for most points is none.
+// Which of a group's boxes reach into each strip along one axis. Points are tested only against
+// the boxes that are in both their x strips and their y strips, which for most points is none.
 class Strips {
  public:
   Strips(const UprightBox<float>* boxes, int count, bool along_x) {
@@ -34,11 +38,12 @@ class Strips {
     }
     scale_ = (kStrips / 2 - 2) / farthest;
     for (int i = 0; i < count; ++i) {
-      const int last = strips_of(splat(highs[i]))[0];
-      for (int strip = strips_of(splat(lows[i]))[0]; strip <= last; ++strip) {
-        boxes_[strip] |= uint64_t{1} << i;
-      }
+      begun_[strips_of(splat(lows[i]))[0]] |= uint64_t{1} << i;
+      unended_[strips_of(splat(highs[i]))[0]] |= uint64_t{1} << i;
     }
+    std::partial_sum(begun_, begun_ + kStrips, begun_, std::bit_or());
+    const auto backwards = std::rbegin(unended_);
+    std::partial_sum(backwards, backwards + kStrips, backwards, std::bit_or());
   }
 
   // A NaN lands in the first.
@@ -47,15 +52,23 @@ class Strips {
     return __builtin_convertvector(clamped(places, Floats{}, splat(float(kStrips - 1))), Ints);
   }
 
-  EDGE3D_INLINE uint64_t boxes_in(int strip) const { return boxes_[strip]; }
+  EDGE3D_INLINE uint64_t boxes_in(int first, int last) const {
+    return begun_[last] & unended_[first];
+  }
+
+  EDGE3D_INLINE uint64_t boxes_between(float low, float high) const {
+    const Ints ends = strips_of(lane_numbers() == 0 ? splat(low) : splat(high));
+    return boxes_in(ends[0], ends[1]);
+  }
 
  private:
   static constexpr int kStrips = 1024;
-  uint64_t boxes_[kStrips] = {};
+  // The boxes that begin in each strip or before it, and those that end in it or after it.
+  uint64_t begun_[kStrips] = {}, unended_[kStrips] = {};
   float scale_;
 };
 
-// The points of one vector that lie in one box.
+// The points of one run that lie in one box.
 struct Hit {
   int first_point, box;
   Word lanes;
@@ -103,22 +116,48 @@ class Group {
     const int count = lesser(kSpanPoints, problem_.count - start);
     span.hits.clear();
     std::ranges::fill(span.found, 0);
-    for_each_vector(points_ + start, count, [&](int first, const Xyz<Floats>& p) {
-      int32_t xs[kLanes], ys[kLanes];
-      store(xs, along_x.strips_of(p.x));
-      store(ys, along_y.strips_of(p.y));
-      uint64_t near = 0;
+    const int whole = count / kRun * kRun;
+    Point tail[kRun];
+    std::fill(std::copy(points_ + start + whole, points_ + start + count, tail), tail + kRun,
+              Point{kNaN, kNaN, kNaN});
+    const auto run_at = [&](int first) { return first < whole ? points_ + start + first : tail; };
+
+    // A sensor's consecutive points lie together, so one rectangle rules out most boxes for a run.
+    uint64_t boxes_near[kSpanPoints / kRun];
+    for (int first = 0; first < count; first += kRun) {
+      VectorBox lanes;
       EDGE3D_UNROLL
-      for (int lane = 0; lane < kLanes; ++lane) {
-        near |= along_x.boxes_in(xs[lane]) & along_y.boxes_in(ys[lane]);
+      for (int i = 0; i < kRun; i += kLanes) lanes.include(load_points(run_at(first) + i));
+      const auto [low, high] = lanes.reduced();
+      boxes_near[first / kRun] =
+          along_x.boxes_between(low.x, high.x) & along_y.boxes_between(low.y, high.y);
+    }
+    for (int first = 0; first < count; first += kRun) {
+      uint64_t near = boxes_near[first / kRun];
+      if (!near) continue;
+      Xyz<Floats> run[kRun / kLanes];
+      EDGE3D_UNROLL
+      for (int i = 0; i < kRun; i += kLanes) run[i / kLanes] = load_points(run_at(first) + i);
+      if (std::popcount(near) > kFewBoxes) {
+        near = 0;
+        for (const Xyz<Floats>& p : run) near |= boxes_near_any(along_x, along_y, p);
       }
       for (; near; near &= near - 1) {
         const int box = std::countr_zero(near);
-        const Word lanes = to_bits(contains(boxes_[box], p)) & low_bits(count - first);
+        const Word lanes = to_word([&](int i) { return contains(boxes_[box], run[i / kLanes]); });
         if (lanes) span.hits.push_back({start + first, box, lanes});
         span.found[box] += std::popcount(lanes);
       }
-    });
+    }
+  }
+
+  EDGE3D_INLINE static uint64_t boxes_near_any(const Strips& along_x, const Strips& along_y,
+                                               const Xyz<Floats>& p) {
+    const Ints xs = along_x.strips_of(p.x), ys = along_y.strips_of(p.y);
+    uint64_t near = 0;
+    for (int i = 0; i < kLanes; ++i)
+      near |= along_x.boxes_in(xs[i], xs[i]) & along_y.boxes_in(ys[i], ys[i]);
+    return near;
   }
 
   // Those whose point is in this span.

@@ -92,7 +92,7 @@ class _Fuser:
 
     def fuse_values(self, conv: ir.Node) -> None:
         sums, twin, reach = conv.outputs[0], None, self._reach(conv)
-        on_cpu = self._edit.target.backend == "onnxruntime"  # No other kernel corrects for zeros.
+        on_cpu = self._edit.target.is_cpu  # No other kernel corrects for zeros.
         if on_cpu and sums.meta.get(WITH_ZEROS):
             (difference,) = users(sums)
             twin, reach = operand(difference, 1).producer(), None

@@ -19,7 +19,7 @@ _MOST_HEAD_LAYERS = 3
 
 
 def merge_launches(edit: Editor) -> None:
-    if edit.target.backend in (None, "onnxruntime"):
+    if edit.target.is_cpu or not edit.target.has_kernels:
         return
     for last in nodes(edit.model, "Downsample", domain=DOMAIN):
         _merge_preparation(edit, "SampleObject", "Normalize", last)

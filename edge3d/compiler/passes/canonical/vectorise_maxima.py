@@ -1,4 +1,4 @@
-"""For ONNX Runtime on a CPU, whose ReduceMax takes a value at a time: ReduceMax -> MaxOverAxis."""
+"""For a CPU, where ONNX Runtime's ReduceMax takes a value at a time: ReduceMax -> MaxOverAxis."""
 
 import onnx_ir as ir
 
@@ -7,7 +7,7 @@ from edge3d.graph.nodes import attribute, axes_of, nodes, operand, rank
 
 
 def vectorise_maxima(edit: Editor) -> None:
-    if edit.target.backend != "onnxruntime":
+    if not edit.target.is_cpu:
         return
     for node in nodes(edit.model, "ReduceMax"):
         x, axes, output = operand(node), axes_of(node), node.outputs[0]

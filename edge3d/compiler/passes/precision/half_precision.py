@@ -69,7 +69,7 @@ def half_precision(edit: Editor) -> None:
 def _rounds_inside(edit: Editor, node: ir.Node) -> bool:
     """A fused EdgeConv can use a GPU's tensor cores, between float32 inputs and outputs."""
     weights = [x for x in node.inputs[3:] if x is not None]
-    is_on_gpu = edit.target.backend != "onnxruntime"
+    is_on_gpu = not edit.target.is_cpu
     return (
         is_on_gpu
         and node.op_type == "FusedEdgeConv"

@@ -88,8 +88,7 @@ class Engine {
   Engine& operator=(Engine&&) noexcept;
   ~Engine();
 
-  // Takes a plan of the tensorrt, onnxruntime-cuda or onnxruntime back end. If it fails, an engine
-  // that was open stays as it was.
+  // Takes a plan of any back end but torch. If it fails, an engine that was open stays as it was.
   Status open(const std::string& path, int threads = 1);
 
   // Class names, where the model has them.

@@ -65,7 +65,7 @@ class Quantizer:
 class _Trials:
     def __init__(self, edit: Editor, units: Sequence[Unit], quantizer: Quantizer) -> None:
         self._model, self._target = edit.model, edit.target
-        self._running = quantizer.held_out, quantizer.threads, edit.target.backend != "onnxruntime"
+        self._running = quantizer.held_out, quantizer.threads, not edit.target.is_cpu
         self._records = calibrate(edit.model, units, quantizer.calibrating, quantizer.threads)
         self._rounded = {
             unit.key: list(map(round_layer, unit.layers, self._records[unit.key]))

@@ -1,3 +1,6 @@
+// Compiled as part of ops/knn/cpu.cpp, so that the library holds their tree's code only once.
+#pragma once
+
 #include "ops/ball_query/ball_searcher.h"
 
 namespace edge3d {
