@@ -26,6 +26,7 @@ _CUDA_TENSORS = {
     "LongTensor": torch.int64,
     "BoolTensor": torch.bool,
 }
+_DATA_OF = vars(torch._C.TensorBase)["data"].__get__
 _PRIME = 2**31 - 1
 _GOLDEN_STEP = 1_327_217_885  # That prime over the golden ratio.
 
@@ -51,6 +52,8 @@ class PortableCalls(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if function is Tensor.cuda:
             return args[0]
+        if function == _DATA_OF:  # The tracer would take it for a constant.
+            return args[0].detach()
         if str(kwargs.get("device")).startswith("cuda"):
             kwargs["device"] = "cpu"
         if function is Tensor.to:

@@ -71,6 +71,15 @@ def test_a_branch_on_values_is_named_by_its_line(tmp_path, capsys):
     assert not capsys.readouterr().err
 
 
+def test_a_tensors_data_is_no_constant(tmp_path):
+    class Net(nn.Linear):
+        def forward(self, x):
+            self.bias.original = self.bias.data.clone()
+            return super().forward(x.data)
+
+    assert edge3d_export.export(Net(5, 3), torch.rand(2, 5), tmp_path / "model.onnx").check.passed
+
+
 def test_a_tensor_under_two_keys_has_both_names(tmp_path):
     class Net(nn.Module):
         def forward(self, x):

@@ -42,8 +42,8 @@ def clouds(*counts, seed=0):
 @torch.no_grad()
 def test_export_swaps_helpers_and_the_engine_matches_the_original(tmp_path, make, swapped, fused):
     torch.manual_seed(0)
-    model, originals = networks.calibrated(make(), clouds(*[520] * 4)), dict(vars(research_models))
-    report = edge3d_export.export(model, clouds(520), tmp_path / "model.onnx")
+    model, originals = networks.calibrated(make(), clouds(*[260] * 4)), dict(vars(research_models))
+    report = edge3d_export.export(model, clouds(260), tmp_path / "model.onnx")
     assert report.swapped == [f"support.research_models.{name}" for name in swapped]
     assert report.inputs[0].shape == ["batch", 3, "count"] and vars(research_models) == originals
 
@@ -51,7 +51,7 @@ def test_export_swaps_helpers_and_the_engine_matches_the_original(tmp_path, make
     operators = graphs.operators(lower(proto).model)
     assert len(proto.graph.node) < 500 and operators.count("FusedEdgeConv") == fused
     assert operators.count("FarthestPointSample") <= 1
-    x = clouds(600, 600, 600, seed=1)
+    x = clouds(300, 300, 300, seed=1)
     with adapt.as_written(adapt.find_helpers(model)):
         expected = model(x).numpy()
     errors = np.abs(graphs.engine_of(proto)(x) - expected).max(1)

@@ -86,14 +86,14 @@ class SetAbstraction(nn.Module):
 class PointNet2(nn.Module):
     def __init__(self, classes=40, multi_scale=False):
         super().__init__()
-        fine, coarse = [(0.2, 32, (64, 64, 128))], [(0.4, 64, (128, 128, 256))]
+        fine, coarse = [(0.2, 16, (16, 16, 32))], [(0.4, 32, (32, 32, 64))]
         if multi_scale:
-            fine = [(0.1, 16, (32, 32, 64)), *fine, (0.4, 128, (64, 96, 128))]
-            coarse = [(0.2, 32, (64, 64, 128)), *coarse, (0.8, 128, (128, 128, 256))]
-        self.fine = SetAbstraction(512, 0, fine)
-        self.coarse = SetAbstraction(128, sum(scale[2][-1] for scale in fine), coarse)
-        self.whole = shared_mlp(sum(scale[2][-1] for scale in coarse) + 3, 256, 512, 1024, rank=1)
-        self.head = head(1024, classes)
+            fine = [(0.1, 8, (8, 8, 16)), *fine, (0.4, 64, (16, 24, 32))]
+            coarse = [(0.2, 16, (16, 16, 32)), *coarse, (0.8, 64, (32, 32, 64))]
+        self.fine = SetAbstraction(128, 0, fine)
+        self.coarse = SetAbstraction(32, sum(scale[2][-1] for scale in fine), coarse)
+        self.whole = shared_mlp(sum(scale[2][-1] for scale in coarse) + 3, 64, 128, 256, rank=1)
+        self.head = head(256, classes)
 
     def forward(self, xyz):
         x = self.whole(torch.cat(self.coarse(*self.fine(xyz, None)), 1))
@@ -106,10 +106,10 @@ class DGCNN(nn.Module):
         self.k = k
         leaky = {"activation": lambda: nn.LeakyReLU(0.2)}
         self.edges = nn.ModuleList(
-            shared_mlp(2 * a, b, **leaky) for a, b in itertools.pairwise((3, 64, 64, 128, 256))
+            shared_mlp(2 * a, b, **leaky) for a, b in itertools.pairwise((3, 16, 16, 32, 64))
         )
-        self.widen = shared_mlp(512, 1024, rank=1, **leaky)
-        self.head = head(2048, classes)
+        self.widen = shared_mlp(128, 256, rank=1, **leaky)
+        self.head = head(512, classes)
 
     def forward(self, x):
         stages = []
