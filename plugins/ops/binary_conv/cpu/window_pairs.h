@@ -87,9 +87,9 @@ class WindowPairs {
   static constexpr int kPairs = 4;  // That share each load of the weights.
   static constexpr int kWordsPerByte = 255 / kWordBits;
 
-  // For each nibble of a word and of the next window's, which of kPairCounts' tables is theirs.
+  // For each nibble of a word and of the next window's, where their table is in kPairCounts.
   struct Tables {
-    uint8_t numbers[kNibbles];
+    uint16_t starts[kNibbles];
   };
 
   // Sums of 16-bit lanes whose nibbles are n0 to n3, from the lowest. Nothing is masked off, so
@@ -120,13 +120,18 @@ class WindowPairs {
   };
 
   static EDGE3D_INLINE void choose_tables(Words first, Words second, Tables* tables) {
-    const auto low = __m256i(low_nibbles(first) | low_nibbles(second) << 4);
-    const auto high = __m256i(high_nibbles(first) | high_nibbles(second) << 4);
-    const auto store_halves = [](Tables* target, __m256i both) {
-      _mm256_storeu2_m128i((__m128i*)(target + 4), (__m128i*)target, both);
+    const auto both = [](Words a, Words b) {
+      // The two unpackings below work within halves, and this order undoes that.
+      const __m256i order = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+      return _mm256_permutevar8x32_epi32((__m256i)(a | b << 4), order);
     };
-    store_halves(tables, _mm256_unpacklo_epi8(low, high));
-    store_halves(tables + 2, _mm256_unpackhi_epi8(low, high));
+    const __m256i low = both(low_nibbles(first), low_nibbles(second));
+    const __m256i high = both(high_nibbles(first), high_nibbles(second)), zero{};
+    for (const __m256i bytes : {_mm256_unpacklo_epi8(low, high), _mm256_unpackhi_epi8(low, high)}) {
+      store(tables, (Shorts)_mm256_unpacklo_epi8(bytes, zero) << 4);
+      store(tables + 2, (Shorts)_mm256_unpackhi_epi8(bytes, zero) << 4);
+      tables += 4;
+    }
   }
 
   EDGE3D_INLINE void count_mismatches(const Tables* const (&tables)[kPairs],
@@ -157,8 +162,7 @@ class WindowPairs {
       Bytes sum{};
       EDGE3D_UNROLL
       for (int n = Begin; n < End; ++n) {
-        const auto table =
-            load_as<__m128i>(&kPairCounts[16 * size_t{tables[i][offset].numbers[n]}]);
+        const auto table = load_as<__m128i>(&kPairCounts[tables[i][offset].starts[n]]);
         sum += (Bytes)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(table),
                                           (__m256i)weights_[word * kNibbles + n]);
       }
