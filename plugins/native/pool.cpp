@@ -11,14 +11,14 @@ namespace {
 constexpr std::chrono::microseconds kStayAwake{500};
 constexpr double kShortTaskNanoseconds = 20e3;
 
-// Looks for a short while, and then lets another thread have the core.
+// It does not yield: on a busy machine that would lose the core for several milliseconds.
 template <class Condition>
 bool comes_soon(const Condition& condition) {
-  for (int i = 0; i < 2000; ++i) {
-    if (condition()) return true;
+  using Clock = std::chrono::steady_clock;
+  for (const auto deadline = Clock::now() + kStayAwake; !condition();) {
+    if (Clock::now() > deadline) return false;
   }
-  std::this_thread::yield();
-  return false;
+  return true;
 }
 
 }  // namespace
@@ -41,13 +41,9 @@ struct Pool::Shared {
   }
 
   void help() {
-    using Clock = std::chrono::steady_clock;
     for (int seen = calls; !is_dismissed; seen = calls) {
       work(false);
-      const auto bedtime = Clock::now() + kStayAwake;
-      while (!comes_soon([&] { return calls != seen; })) {
-        if (Clock::now() > bedtime) calls.wait(seen);
-      }
+      if (!comes_soon([&] { return calls != seen; })) calls.wait(seen);
     }
   }
 
@@ -87,7 +83,9 @@ void Pool::distribute(size_t count, Task task, void* state) const {
   shared.unclaimed = {0, uint32_t(count)};
   shared.call_helpers();
   shared.work(true);
-  while (!comes_soon([&] { return shared.unfinished == 0; })) continue;
+  if (!comes_soon([&] { return shared.unfinished == 0; })) {
+    while (shared.unfinished > 0) std::this_thread::yield();  // A helper may need this core.
+  }
   shared.is_taken = false;
 }
 

@@ -173,6 +173,13 @@ def test_a_later_version_and_a_cut_program_are_refused(plan, tmp_path):
             opened(plan[:cut] + plan[end:-4])
 
 
+def test_a_plan_of_the_first_version_gives_the_scores_that_it_gave():
+    formats = Path(__file__).parents[1] / "formats"
+    expected = np.load(formats / "v3/expected.npz")
+    scores = Engine(formats / "native-v1/lightnet-binary.plan")(expected["points"])
+    np.testing.assert_allclose(scores, expected["lightnet-binary"], atol=2e-3)
+
+
 def test_each_step_is_timed(plan):
     times = Engine.from_plan(plan).runner.layer_times({"points": networks.objects(500)})
     assert [x.kind for x in times].count("PackedConv") == 2

@@ -12,6 +12,7 @@ import pytest
 
 import edge3d
 from edge3d import backends
+from edge3d.ops import native
 from support import networks, planted_faults
 from support.native_builds import ROOT
 
@@ -98,6 +99,16 @@ def test_a_plan_of_the_first_format_runs_and_nothing_is_stored(programs, tmp_pat
     rows = [line.split() for line in classify(programs, plan, clouds, tmp_path).stdout.splitlines()]
     np.testing.assert_allclose(np.array([row[1:] for row in rows], float), expected, atol=1e-4)
     assert not list(home.iterdir())
+
+
+def test_a_gpu_plan_goes_to_the_module_beside_the_library(programs, tmp_path, monkeypatch):
+    plan = ROOT / "tests/formats/v3/lightnet-binary.plan"
+    content = plan.read_bytes().replace(b'"backend":"onnxruntime"', b'"backend":"tensorrt"')
+    (tmp_path / "gpu.plan").write_bytes(content)
+    monkeypatch.setenv("LD_DEBUG", "files")
+    done = classify(programs, tmp_path / "gpu.plan", [np.eye(3)], tmp_path)
+    assert done.returncode == 1 and "libedge3d_gpu.so" in done.stderr
+    assert ("cannot load /" in done.stderr) != native.has_cuda()
 
 
 def test_the_cpp_engine_endures(programs, plan):

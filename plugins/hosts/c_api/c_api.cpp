@@ -7,8 +7,7 @@
 #include "core/isa.h"
 #include "core/operator.h"
 #include "core/variant.h"
-#include "hosts/c_api/edge3d_ops.h"
-#include "hosts/c_api/guarded.h"
+#include "hosts/c_api/common.h"
 
 namespace edge3d {
 namespace {
@@ -112,10 +111,7 @@ const char* edge3d_infer(const edge3d_operator* op, const edge3d_tensor* inputs,
                          edge3d_tensor* outputs, size_t* workspace_bytes) {
   return guarded([&] {
     const Call call(op, inputs, input_count);
-    for (const Tensor& output : call.outputs) {
-      *outputs = {int32_t(output.type), output.rank, {}};
-      std::ranges::copy(output.shape, outputs++->shape);
-    }
+    std::ranges::transform(call.outputs, outputs, described);
     *workspace_bytes = call.op.cuda_workspace(call.inputs);
   });
 }

@@ -4,8 +4,7 @@
 
 #include "core/error.h"
 #include "core/object_checks.h"
-#include "hosts/c_api/edge3d_ops.h"
-#include "hosts/c_api/guarded.h"
+#include "hosts/c_api/common.h"
 #include "native/program.h"
 
 namespace edge3d {
@@ -83,11 +82,7 @@ const char* edge3d_infer_program(const edge3d_program* program, const int64_t* c
   return guarded([&] {
     require(output_count == program_of(program).output_count(), "the program has other outputs");
     const Call frame(program, call);
-    for (size_t i = 0; i < output_count; ++i) {
-      const Tensor& output = frame.run.output(i);
-      outputs[i] = {int32_t(output.type), output.rank, {}};
-      std::copy_n(output.shape, output.rank, outputs[i].shape);
-    }
+    for (size_t i = 0; i < output_count; ++i) outputs[i] = described(frame.run.output(i));
   });
 }
 
