@@ -9,6 +9,8 @@ import numpy as np
 
 from edge3d.ops.native import library_path
 
+_PIECE = 1 << 16
+
 
 class Rows(NamedTuple):
     values: np.ndarray  # Float64 [rows, columns]
@@ -30,7 +32,7 @@ def plain_rows(
         count: exactly how many rows to read, if not all.
     """
     letters = np.frombuffer(text, np.uint8)
-    most = int(np.count_nonzero(letters == ord("\n"))) + 1 if count is None else count
+    most = _line_count(letters) if count is None else count
     if count is not None and count * len(columns) > len(letters):
         return None
     values, places, used = (
@@ -42,6 +44,12 @@ def plain_rows(
     wanted = (places.ctypes.data, len(places), width)
     rows = _read_rows()(*source, *wanted, values.ctypes.data, most, ctypes.byref(used))
     return Rows(values[:rows], used.value) if rows >= 0 and count in (None, rows) else None
+
+
+def _line_count(letters: np.ndarray) -> int:
+    """In pieces, since fresh memory for a whole mask would cost more than the counting."""
+    pieces = (letters[start : start + _PIECE] for start in range(0, len(letters), _PIECE))
+    return 1 + sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
 
 
 @functools.cache

@@ -83,10 +83,9 @@ class _Table:
         self._start_at(start)
 
     def _start_at(self, start: int) -> None:
-        numbers = (n for n in range(start, len(self._lines)) if self._fields(n))
-        self._start = next(numbers, start)
-        rest = itertools.islice(numbers, _SAMPLED_ROWS)
-        self._first_row, *self._next_rows = map(self._fields, [self._start, *rest])
+        rows = ((n, row) for n in range(start, len(self._lines)) if (row := self._fields(n)))
+        self._start, self._first_row = next(rows, (start, []))
+        self._next_rows = [row for _, row in itertools.islice(rows, _SAMPLED_ROWS)]
 
     def _fields(self, number: int) -> list[str]:
         line = self._lines[number]

@@ -68,14 +68,17 @@ class Dialect:
         return cls(None)
 
     def split(self, line: str) -> list[str]:
-        if self.delimiter is None:
-            line = " ".join(line.split())
-        fields = next(
-            csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True), []
-        )
-        while fields and not fields[-1].strip():
+        if '"' not in line:
+            fields = line.split(self.delimiter)
+        else:
+            line = line if self.delimiter else " ".join(line.split())
+            fields = next(
+                csv.reader([line], delimiter=self.delimiter or " ", skipinitialspace=True)
+            )
+        fields = [*map(str.strip, fields)]
+        while fields and not fields[-1]:
             fields.pop()
-        return [field.strip() for field in fields]
+        return fields
 
 
 def is_number(field: str) -> bool:
