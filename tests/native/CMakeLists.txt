@@ -12,14 +12,17 @@ include(../../plugins/cmake/kernels.cmake)
 add_executable(serve serve.cpp ${EDGE3D_PLUGINS_DIR}/hosts/c_api/c_api.cpp)
 target_link_libraries(serve PRIVATE edge3d_native edge3d_kernels edge3d_training_kernels)
 
+# Only kernels have loops, and the rest compiles far sooner unoptimised.
+set(has_loops $<BOOL:$<FILTER:$<TARGET_PROPERTY:NAME>,INCLUDE,avx|neon|shim>>)
+
 if(CMAKE_CROSSCOMPILING)
-  target_compile_options(edge3d_options INTERFACE -O2)
+  target_compile_options(edge3d_options INTERFACE $<IF:${has_loops},-O2,-O0>)
   target_link_options(serve PRIVATE -static)
   return()
 endif()
 
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-target_compile_options(edge3d_options INTERFACE -O1 -g1 ${sanitizers})
+target_compile_options(edge3d_options INTERFACE $<IF:${has_loops},-O1,-O0> -g1 ${sanitizers})
 target_link_options(edge3d_options INTERFACE ${sanitizers})
 target_compile_definitions(edge3d_options INTERFACE EDGE3D_WITH_CUDA EDGE3D_EMULATE_AVX512)
 set_target_properties(edge3d_kernels_avx512 edge3d_native_avx512 edge3d_training_kernels_avx512
