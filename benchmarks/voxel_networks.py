@@ -9,7 +9,7 @@ import peers
 from edge3d import Engine, ops, pretrained
 from edge3d.io.clouds import pad_clouds
 from edge3d.ops import native
-from edge3d.terminal import format_bytes
+from edge3d.terminal import format_bytes, format_seconds
 from edge3d_train import models
 from edge3d_train.checkpoint import Checkpoint
 from harness import (
@@ -23,7 +23,7 @@ from harness import (
     real_clouds,
 )
 from native_programs import cpp_seconds
-from report import Report
+from report import Report, note
 
 PACKS = {"modelnet10": "modelnet10_voxels", "modelnet40": "modelnet40_voxels", "sydney": "sydney"}
 
@@ -46,8 +46,18 @@ class Contest:
 
     def measure_headline(self, report: Report) -> None:
         times = medians(self.peers | {"edge3d": in_rotation(self.engine, self.clouds)})
-        for prefixes, target in ((["ONNX"], 50), (["ONNX", "OpenVINO"], 20), (["int8"], 8)):
+        targets = (50, 20, 15) if native.active_isa() == "avx512" else (28, 18, 14)
+        for prefixes, target in zip(
+            (["ONNX"], ["ONNX", "OpenVINO"], ["int8"]), targets, strict=True
+        ):
             report.compare(self.name, times["edge3d"], fastest(times, *prefixes), target)
+
+    def show_profile(self) -> None:
+        """Each cloud is repeated here, so these add up to a little less than a call."""
+        runs = [self.engine.runner.layer_times({"points": x}) for x in self.clouds[:32]]
+        for steps in zip(*runs, strict=True):
+            seconds = np.median([step.seconds for step in steps])
+            note(f"{self.name}, {steps[0].kind}", "", format_seconds(seconds))
 
     def measure_other_uses(self, report: Report) -> None:
         noise = np.random.default_rng(0).random((16, *self.grids[0].shape)) < 0.5
@@ -101,6 +111,7 @@ def measure(report: Report) -> None:
         if name.endswith("modelnet10"):
             contest.measure_other_uses(report)
         if name == "voxnet-binary-modelnet10":
+            contest.show_profile()
             contest.measure_preprocessing(report)
             contest.measure_batch(report, 7)
             contest.measure_batch(report, 256)

@@ -57,11 +57,23 @@ Mass move_into(const Fit fit, const Columns cloud) {
   return mass;
 }
 
-// The compiler vectorises this, interleaving included.
 void write_pose(const Columns cloud, const Pose pose, Point* __restrict aligned) {
   const float *x = pose.swaps ? cloud.v : cloud.u, *y = pose.swaps ? cloud.u : cloud.v;
-  for (int i = 0; i < cloud.count; ++i)
-    aligned[i] = {x[i] * pose.x_scale, y[i] * pose.y_scale, cloud.z[i]};
+  int i = 0;
+#ifdef EDGE3D_AVX2  // Here the compiler would store a coordinate at a time.
+  for (; i + kLanes <= cloud.count; i += kLanes) {
+    const Floats xs = load(x + i) * pose.x_scale, ys = load(y + i) * pose.y_scale;
+    const Floats zs = load(cloud.z + i);
+    const __m256 xxyy = _mm256_shuffle_ps(xs, ys, _MM_SHUFFLE(2, 0, 2, 0));
+    const __m256 yyzz = _mm256_shuffle_ps(ys, zs, _MM_SHUFFLE(3, 1, 3, 1));
+    const __m256 zzxx = _mm256_shuffle_ps(zs, xs, _MM_SHUFFLE(3, 1, 2, 0));
+    float* xyz = &aligned[i].x;
+    _mm256_storeu2_m128(xyz + 12, xyz, _mm256_shuffle_ps(xxyy, zzxx, _MM_SHUFFLE(2, 0, 2, 0)));
+    _mm256_storeu2_m128(xyz + 16, xyz + 4, _mm256_shuffle_ps(yyzz, xxyy, _MM_SHUFFLE(3, 1, 2, 0)));
+    _mm256_storeu2_m128(xyz + 20, xyz + 8, _mm256_shuffle_ps(zzxx, yyzz, _MM_SHUFFLE(3, 1, 3, 1)));
+  }
+#endif
+  for (; i < cloud.count; ++i) aligned[i] = {x[i] * pose.x_scale, y[i] * pose.y_scale, cloud.z[i]};
 }
 
 // Measures the fans of one cloud. A sample's rectangle lies within the cloud's, so a heading at
