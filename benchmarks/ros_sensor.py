@@ -50,8 +50,9 @@ def stream(
 
 
 def resident_bytes(peer: Peer) -> int:
-    pages = Path(f"/proc/{peer.process.pid}/statm").read_text().split()[1]
-    return int(pages) * os.sysconf("SC_PAGE_SIZE")
+    """Its own. DDS's shared ring has a fixed size, but counts as it is first touched."""
+    _, resident, shared, *_ = map(int, Path(f"/proc/{peer.process.pid}/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")
 
 
 def measure(plan: str, shared: str) -> dict[str, object]:

@@ -103,7 +103,6 @@ def cases():
         ("DistinctBoxes", {"k": 4, "margin": 0.0}, [*boxes, boxes[1][..., 0].copy()]),
     ]:
         model = devices.one_node_model(name, attributes, inputs)
-        model.functions.clear()
         model.graph[0].name = name
         expected = native.kernel(name, attributes).run_numpy(*inputs)
         found[name] = serialize(model), {f"x{i}": x for i, x in enumerate(inputs)}, expected
@@ -130,7 +129,8 @@ def test_plugins_made_from_the_parsers_fields_give_the_networks_outputs(headers)
     results = in_worker("run_networks", (libraries[-headers], jobs), sanitized=True)
     for name in names:
         for actual, expected in zip(results[name], cases()[name][2], strict=True):
-            tolerance = (2e-2 if "fp16" in name else 1e-4) * np.abs(expected).max()
+            largest = np.abs(expected[np.isfinite(expected)]).max()
+            tolerance = (2e-2 if "fp16" in name else 1e-4) * largest
             np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, err_msg=name)
 
 

@@ -69,7 +69,7 @@ def cuda_launches(name, attributes, *arrays):
 
 
 def one_node_model(name, attributes, arrays):
-    """With its function body, and with every size but the last left open."""
+    """With every size but the last left open."""
     inputs = [
         ir.val(
             f"x{i}",
@@ -85,12 +85,13 @@ def one_node_model(name, attributes, arrays):
         (ir.DataType.from_numpy(np.dtype(x.dtype)), [None] * len(x.shape)) for x in specs.outputs
     ]
     graph.outputs.extend(Editor(model).node(name, inputs, outputs, domain="edge3d", **attributes))
-    model.functions.update(functions_for(model))
     return model
 
 
 def _run_function_body(name, attributes, arrays):
-    session = stock_session(serialize(one_node_model(name, attributes, arrays)), 1)
+    model = one_node_model(name, attributes, arrays)
+    model.functions.update(functions_for(model))
+    session = stock_session(serialize(model), 1)
     return session.run(None, {f"x{i}": x for i, x in enumerate(arrays)})
 
 
