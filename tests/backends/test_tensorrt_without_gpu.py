@@ -87,6 +87,7 @@ def cases():
     rows |= {"steps": [0, 0, 2, 0, 2, 0, 0, 0, 13, 0, 1, 0, 1, 0, 0, 2]}
     attended = [cloud, cloud, np.ones((2, 50, 3), np.int64), cloud, cloud[0, 0]]
     attended += [np.ones((2, 3, 16), np.float32), np.ones(32, np.float32)]
+    sampled = boxes[0][..., :3].take(np.arange(9) % 5, 1)  # As from FPS, its copies come last.
     for name, attributes, inputs in [
         ("BallQuery", {"radius": 0.3, "k": 4}, [cloud, cloud]),
         ("NearestFeatures", {"k": 2}, [features, features]),
@@ -94,7 +95,7 @@ def cases():
         ("BirdsEye", grid, [cloud]),
         ("AttentivePool", {"channels": 3, "slope": 0.0}, attended),
         ("StridedSample", {"stride": 8}, [cloud]),
-        ("RepeatFirst", {}, [np.arange(18).reshape(2, 9), boxes[0][..., :3].round()]),
+        ("RepeatFirst", {}, [np.arange(18).reshape(2, 9), sampled]),
         ("BlendRows", {}, [boxes[0], np.ones((2, 9, 2), np.int64), boxes[1]]),
         ("Int8Mlp", mlp | {"rank": 3, "pools": 1}, [cloud, *int8_layer]),
         ("Int8EdgeConv", mlp, [cloud, cloud, np.ones((2, 50, 2), np.int64), *int8_layer]),
