@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # ONNX Runtime reads this as it starts. Otherwise it stores a device id and sends telemetry.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Engine", "Error", "build", "library_path", "nn", "ops", "read_frames", "read_points"]
 
 # Loaded on first use: a robot that only runs engines should not wait for ONNX or need torch.

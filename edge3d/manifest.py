@@ -10,7 +10,7 @@ from typing import Any
 
 from edge3d.errors import Error, explained
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MARKER = b"edge3d-engine:"
 
 # The outputs that each task decodes. A classifier's scores are its first output, of any name, and
@@ -40,9 +40,8 @@ class Port:
     shape: list[int | str]
     layout: str | None = None  # None for any other tensor.
     is_cloud: bool = field(init=False)
-    fields: list[str] = field(
-        default_factory=list
-    )  # A cloud's channels, as `read_points` names them.
+    # A cloud's channels, as `read_points` names them.
+    fields: list[str] = field(default_factory=list)
     units: str | None = None  # "m" where the preprocessing depends on them.
     # The whole graph ignores rows that are not finite, so a cloud may be padded with them.
     absent_rows_safe: bool = False

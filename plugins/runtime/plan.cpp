@@ -11,7 +11,7 @@
 namespace edge3d {
 namespace {
 
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 constexpr uintmax_t kMaxFileBytes = uintmax_t{1} << 31;
 constexpr std::string_view kMarker = "edge3d-engine:";
 // An ONNX plan ends with this field and the SHA-256 of all that comes before it.

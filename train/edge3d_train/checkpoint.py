@@ -16,7 +16,7 @@ from edge3d_train.models import VOTES, Model, Recognizer, model_from
 from edge3d_train.models.proposals import Block
 from edge3d_train.recipe import ModelSettings, Recipe, recipe_from
 
-FORMAT_VERSION = 3  # Earlier versions lack some recipe settings, which take their defaults.
+FORMAT_VERSION = 4  # Earlier versions lack some recipe settings, which take their defaults.
 BEST, LAST = "best.pt", "last.pt"
 LARGE_TENSOR = 2**15
 
@@ -68,7 +68,7 @@ class Checkpoint:
         with explained(f"{path} is damaged"):
             if version < 3:  # Those models kept every point.
                 contents["recipe"]["model"]["drop_strays"] = False
-            for later_setting in ("align_heading", "takes_category"):
+            for later_setting in ("align_heading", "takes_category"):  # Since version 4.
                 contents["recipe"]["model"].setdefault(later_setting, False)
             return cls(**contents | {"recipe": recipe_from(contents["recipe"])})
 
