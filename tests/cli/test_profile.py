@@ -36,7 +36,7 @@ def test_profile_finds_its_source_model_or_says_that_it_is_gone(cli, backend):
     engine, baseline = report["engine"], report["baselines"][0]
     assert baseline["weight_bytes"] > 27 * engine["weight_bytes"]
     names = [name for x in engine["layers"] for name in x["name"].split(" + ")]  # Some merge.
-    assert names == ["dropstrays", "voxelize", "conv1", "conv2", "fc1", "fc2"]
+    assert names == ["dropstrays", "alignheading", "voxelize", "conv1", "conv2", "fc1", "fc2"]
     assert engine["footprint"]["peak_host_bytes"] > 0 and report["shapes"] == "points:2x2048x3"
 
     Path("model.onnx").rename("moved.onnx")

@@ -29,7 +29,7 @@ def test_each_has_its_card(name):
 @pytest.mark.parametrize("name", [x for x in NAMES if not x.startswith("bevnet")])
 def test_each_classifier_has_the_checkpoint_that_it_came_from(name):
     x = networks.objects(*[2000] * 5) * 3
-    expected = networks.in_float64(Checkpoint.load(name).model(), x)
+    expected = networks.in_float64(Checkpoint.load(name).classifier()[0], x)
     errors = np.abs(graphs.run_stock(onnx.load(pretrained.path_of(name)), x)[0] - expected).max(1)
     # One point network's weights are rounded to float16, and rounding can flip the other's signs.
     assert np.median(errors) < 1e-2 if name.startswith("fastpointnn") else errors.max() < 1e-4
