@@ -25,6 +25,8 @@ RUN_FAILURES = (errors.Fail, errors.InvalidArgument, errors.RuntimeException)
 
 _CPU = ["CPUExecutionProvider"]
 _FATAL_ONLY = 4  # Failures arrive as exceptions, and the log would print each a second time.
+# ONNX Runtime 1.30 writes names into its profile unescaped, so private-use characters stand in.
+_UNSAFE, _STAND_INS = '"\\', "\ue000\ue001"
 
 
 def _options(threads: int) -> onnxruntime.SessionOptions:
@@ -59,10 +61,22 @@ def open_session(
     return Session(plan, options, providers, enable_fallback=False)
 
 
+def _with_safe_names(plan: bytes) -> bytes:
+    """A fused node is named after a node or after its output."""
+    import onnx
+    import onnx_ir as ir
+
+    model = ir.from_proto(onnx.load_from_string(plan))
+    for node in model.graph.all_nodes():
+        for named in (node, *node.outputs):
+            named.name = named.name and named.name.translate(str.maketrans(_UNSAFE, _STAND_INS))
+    return ir.to_proto(model).SerializeToString()
+
+
 def _profile_layers(plan: bytes, threads: int, feeds: Feeds) -> list[LayerTime]:
     """From ONNX Runtime's profiler, which counts whole microseconds and adds a few to each."""
     with tempfile.TemporaryDirectory() as folder:
-        session = open_session(plan, threads, _CPU, Path(folder, "profile"))
+        session = open_session(_with_safe_names(plan), threads, _CPU, Path(folder, "profile"))
         deadline = time.perf_counter() + 1
         for _ in range(TIMED_RUNS):
             session.run(None, feeds)
@@ -72,7 +86,8 @@ def _profile_layers(plan: bytes, threads: int, feeds: Feeds) -> list[LayerTime]:
     microseconds = defaultdict(list)
     for event in events:
         if event["name"].endswith("_kernel_time"):
-            key = (event["name"].removesuffix("_kernel_time"), event["args"]["op_name"])
+            name = event["name"].translate(str.maketrans(_STAND_INS, _UNSAFE))
+            key = (name.removesuffix("_kernel_time"), event["args"]["op_name"])
             microseconds[key].append(event["dur"])
     return [LayerTime(*key, statistics.median(us) / 1e6) for key, us in microseconds.items()]
 
