@@ -42,17 +42,16 @@ def int8_plan(report: Report, float_plan: Path) -> Path:
 
 
 def measure(report: Report) -> None:
-    raw, real = real_clouds("modelnet10_points", 16), Checkpoint.load(FLOAT).model()
+    raw, (real, _) = real_clouds("modelnet10_points", 16), Checkpoint.load(FLOAT).classifier()
     # The peers are spared the preprocessing, which the engines do.
-    aligned = map(ops.align_heading, raw) if real.settings.align_heading else raw
-    clouds = [ops.normalize(x) for x in aligned]
+    clouds = [ops.normalize(ops.align_heading(x)) for x in raw]
     plans = {name: plan_of(name, int1=name == BINARY) for name in (FLOAT, BINARY)}
     plans[INT8] = int8_plan(report, plans[FLOAT])
     engines = {name: Engine(plan) for name, plan in plans.items()}
     plain = peers.onnx_runtime(
         peers.plain_export(PlainFastPointNN(real.network), clouds[:1], "whole")
     )
-    expected = engines[FLOAT](raw[0])
+    expected = engines[FLOAT](raw[0]) * real.temperature
     np.testing.assert_allclose(plain(clouds[0]), expected, atol=0.05 * np.abs(expected).max())
 
     def sample(cloud: np.ndarray) -> np.ndarray:
