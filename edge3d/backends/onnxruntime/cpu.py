@@ -67,9 +67,10 @@ def _with_safe_names(plan: bytes) -> bytes:
     import onnx_ir as ir
 
     model = ir.from_proto(onnx.load_from_string(plan))
-    for node in model.graph.all_nodes():
-        for named in (node, *node.outputs):
-            named.name = named.name and named.name.translate(str.maketrans(_UNSAFE, _STAND_INS))
+    nodes = list(model.graph.all_nodes())
+    parts: list[ir.Node | ir.Value] = [*nodes, *(x for node in nodes for x in node.outputs)]
+    for part in parts:
+        part.name = part.name and part.name.translate(str.maketrans(_UNSAFE, _STAND_INS))
     return ir.to_proto(model).SerializeToString()
 
 
